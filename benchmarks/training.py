@@ -13,9 +13,9 @@ from pathlib import Path
 from release import ROOT
 
 import mm_toolsandbox_traces as mmts
-from mm_toolsandbox_traces.chat.exchanges import ChatMaker
 from mm_toolsandbox_traces.images.paths import ImagePaths
 from mm_toolsandbox_traces.records.opening import open_source
+from mm_toolsandbox_traces.templates.chat import ChatMaker
 from mm_toolsandbox_traces.training.lengths import TokenCounter
 
 TEACHERS = ["per_step_opus", "per_step_gpt", "per_step_kimi"]

@@ -27,28 +27,28 @@ if TYPE_CHECKING:
     from .publishing.build import build as build
     from .publishing.push import Push as Push
     from .publishing.push import push as push
+    from .reading.parsing import parse_reply as parse_reply
     from .records.opening import get_config_names as get_config_names
     from .reporting.report import report as report
-    from .scoring.parsing import parse_reply as parse_reply
     from .scoring.replay import Replay as Replay
     from .scoring.replay import replay as replay
     from .scoring.reward import reward as reward
     from .scoring.score import score as score
     from .sources.sample import SAMPLE as SAMPLE
     from .sources.sample import SAMPLE_IMAGES as SAMPLE_IMAGES
-    from .trace import Call as Call
-    from .trace import Step as Step
     from .trace import Trace as Trace
-    from .trace import UserTurn as UserTurn
     from .training.collator import Collator as Collator
     from .training.training_set import training_set as training_set
+    from .turns import Call as Call
+    from .turns import Step as Step
+    from .turns import UserTurn as UserTurn
     from .validation.validate import Validation as Validation
     from .validation.validate import validate as validate
 
 # Each name is imported on first use, so that `mmts --help` does not wait for `datasets`.
 _HOMES = {
     "Build": "publishing.build",
-    "Call": "trace",
+    "Call": "turns",
     "Collator": "training.collator",
     "ConfigManifest": "exporting.manifest",
     "Cost": "exporting.manifest",
@@ -60,14 +60,14 @@ _HOMES = {
     "Replay": "scoring.replay",
     "SAMPLE": "sources.sample",
     "SAMPLE_IMAGES": "sources.sample",
-    "Step": "trace",
+    "Step": "turns",
     "Steps": "exporting.manifest",
     "Trace": "trace",
     "TraceBuilder": "loader.builder",
     "TraceError": "problems",
     "TraceWarning": "problems",
     "UsageError": "problems",
-    "UserTurn": "trace",
+    "UserTurn": "turns",
     "Validation": "validation.validate",
     "attach_images": "loader.attach",
     "build": "publishing.build",
@@ -75,7 +75,7 @@ _HOMES = {
     "get_config_names": "records.opening",
     "import_runs": "importing.import_runs",
     "load_dataset": "loader.load",
-    "parse_reply": "scoring.parsing",
+    "parse_reply": "reading.parsing",
     "push": "publishing.push",
     "read_traces": "corpus",
     "replay": "scoring.replay",

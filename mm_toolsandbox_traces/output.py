@@ -57,7 +57,7 @@ class Output:
 
 
 @contextmanager
-def staged(out: str | os.PathLike[str], kind: str, *, update: bool = False) -> Iterator[Output]:
+def atomic_folder(out: str | os.PathLike[str], kind: str, *, update: bool = False) -> Iterator[Output]:
     """Write the folder `out` for the command `kind`. An exception in the block leaves it as it was.
 
     Files that the user added or edited are kept. Our earlier files go, or with `update` only those that are

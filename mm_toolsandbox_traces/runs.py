@@ -7,13 +7,14 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from .index.verdicts import Verdict
+from .reading.dialogue import Dialogue
+from .records.coercions import NO_LOSS
 from .records.convert import row_to_trace
-from .records.dialogue import Dialogue
 from .records.identity import run_id, scenario_of
 from .records.reading import Entry
 from .records.rows import Row
-from .records.slips import NO_LOSS
-from .trace import Step, Trace
+from .trace import Trace
+from .turns import Step
 
 
 class StoredStep(NamedTuple):

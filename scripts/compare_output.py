@@ -70,7 +70,7 @@ GROUPS = {"exports": exports, "stages": stages, "others": others}
 
 def write_inputs(folder):
     """Write the sources that both sides read."""
-    from tests.exporting.shapes import write_shapes
+    from tests.shapes import write_shapes
 
     shutil.copytree(ROOT / "mm_toolsandbox_traces/sample", folder / "sample_copy")
     shutil.copytree(ROOT / "tests/importing/chats", folder / "chats")

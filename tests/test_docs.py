@@ -6,7 +6,8 @@ import shlex
 
 import pytest
 
-from .conftest import ROOT
+from tests.conftest import ROOT
+
 from .scoring.server import Server
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from tests.conftest import ROOT
+
 from . import surface
-from .conftest import ROOT
 
 RELEASED = json.loads((ROOT / "tests/released.json").read_text())
 

@@ -8,8 +8,7 @@ import pytest
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces import Call, Step
 from mm_toolsandbox_traces.sources.stamp import FORMAT_VERSION
-
-from .conftest import ROOT
+from tests.conftest import ROOT
 
 CALLING = Step("Use the tool.", "", [Call("add", {"a": 2, "b": 3})], ["5"])
 

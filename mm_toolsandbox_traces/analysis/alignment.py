@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import product, zip_longest
 from typing import Any, NamedTuple
 
-from ..trace import Call, Step, Trace, UserTurn
+from ..trace import Trace
+from ..turns import Call, Step, UserTurn
 from .signals import is_error, signature
 
 RULE = (

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from ..chat.tools import tool_names
-from ..trace import Call, Step, Trace, UserTurn
+from ..tools import tool_names
+from ..trace import Trace
+from ..turns import Call, Step, UserTurn
 
 RULES = {
     "tool_errors": (

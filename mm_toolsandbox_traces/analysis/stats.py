@@ -12,8 +12,8 @@ from ..problems import OnError
 from ..sources.source import SourceLike
 from . import alignment, estimators
 from .columns import STRATA
+from .compared_runs import ComparedRun
 from .estimators import Tally
-from .runs import ComparedRun
 from .signals import LABELS, RULES, SIZES
 from .study import Study, gather, open_sources
 

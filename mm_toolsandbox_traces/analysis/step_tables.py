@@ -5,11 +5,12 @@ from typing import Any
 
 import msgspec
 
-from ..chat.tools import tool_names
 from ..jsontext import dumps
 from ..records.rows import Row
 from ..runs import Run
-from ..trace import Step, Trace
+from ..tools import tool_names
+from ..trace import Trace
+from ..turns import Step
 from .signals import has_error, is_error, is_unknown, looping_steps, prompt_sizes, signature
 
 _RUN_COLUMNS = {"run": "string", "scenario": "string", "model": "string", "rep": "int64", "pass": "bool"}

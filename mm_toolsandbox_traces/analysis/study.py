@@ -16,7 +16,7 @@ from ..sources.dataset import is_dataset
 from ..sources.source import Source, SourceLike, is_repo_id
 from ..trace import Trace
 from .alignment import Alignment, Outline, align
-from .runs import ComparedRun, read_runs
+from .compared_runs import ComparedRun, read_runs
 
 Sources = Sequence[SourceLike | Iterable[SourceLike]]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..exporting.formats import TARGETS
 from ..exporting.manifest import ConfigManifest, Manifest, Steps
 from ..problems import counted
-from ..training.choosing import CAUSES
+from ..steps.choosing import CAUSES
 from .terminal import say, say_table
 
 _REASONS_SHOWN = 10

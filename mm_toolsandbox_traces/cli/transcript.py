@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from ..chat.tools import tool_names
 from ..jsontext import dumps
-from ..sources.addresses import shown_address
-from ..trace import IMAGE_MARKER, Trace, UserTurn
+from ..reading.addresses import shown_address
+from ..tools import tool_names
+from ..trace import Trace
+from ..turns import IMAGE_MARKER, UserTurn
 
 
 def transcript(trace: Trace) -> Iterator[str]:

@@ -8,25 +8,25 @@ from functools import partial
 from typing import Any, get_args
 
 from .. import __version__
-from ..chat.context import Reasoning, Serving, Tools
 from ..corpus import Corpus
 from ..images.paths import ImagePaths
 from ..jsontext import dumps
-from ..output import file_name, staged
+from ..output import atomic_folder, file_name
 from ..problems import OnError, TraceError, UsageError, counted, warn
 from ..records.opening import open_rows
-from ..scoring.pairs import check_prompts
 from ..scoring.predictions import read_predictions
 from ..sources.configs import resolve_trace_config
 from ..sources.source import Source, SourceLike
 from ..sources.terms import terms_of
-from ..training.choosing import DEFAULT_SKIP, Account, Chooser, warn_of_left_out
+from ..steps.choosing import DEFAULT_SKIP, Account, Chooser, warn_of_left_out
+from ..steps.context import Reasoning, Serving, Tools
+from ..steps.selection import Filters, Selection
 from ..training.examples import ExampleMaker
 from ..training.lengths import open_counter
-from ..training.selection import Filters, Selection
 from .formats import TARGETS
 from .formats.target import OUR_WORDS, Setting, Target
 from .manifest import ConfigManifest, Manifest
+from .pairs import check_prompts
 from .plain import RELEASED, PlainExport
 from .recipe import STUDENT, write_recipes
 from .staged import Stage, serving_notes, write_stage
@@ -120,7 +120,7 @@ def export(
     if counter:
         manifest.image_tokens = "measured" if counter.measures_images else "estimated"
 
-    with staged(out, "export") as output:
+    with atomic_folder(out, "export") as output:
         plain, account = PlainExport(chooser, target, setting, counter, max_tokens), Account()
         with ExitStack() as stack:
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
-from ..chat.context import Serving
 from ..corpus import Corpus
 from ..problems import RecordFault, TraceError
 from ..records.convert import TraceMaker
@@ -13,9 +12,11 @@ from ..records.identity import run_id, scenario_of
 from ..records.reading import Entry
 from ..records.rows import unplaced
 from ..sources.configs import Part, config_parts
-from ..trace import IMAGE_MARKER, Trace
-from ..training.choosing import CAUSES, Account, Chooser, ChosenRun, placed, reason_of
+from ..steps.choosing import CAUSES, Account, Chooser, ChosenRun, placed, reason_of
+from ..steps.context import Serving
+from ..trace import Trace
 from ..training.lengths import TokenCounter, spread
+from ..turns import IMAGE_MARKER
 from .formats.target import Setting, Target
 from .manifest import ConfigManifest
 from .saving import Saving

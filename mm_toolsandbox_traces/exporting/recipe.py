@@ -9,11 +9,11 @@ from pathlib import PurePath
 
 import jinja2
 
-from ..chat.markup import PLAIN_WORDING
-from ..chat.tool_prompt import template_wording
 from ..jsontext import dumps
 from ..output import Output
 from ..sources.sample import SAMPLE_NOTICE
+from ..templates.markup import PLAIN_WORDING
+from ..templates.tool_prompt import template_wording
 from .formats.target import Recipe
 from .manifest import Manifest
 

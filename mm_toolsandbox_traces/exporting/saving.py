@@ -4,9 +4,9 @@ from itertools import chain
 
 import msgspec
 
-from ..chat.context import registers_tools
-from ..chat.exchanges import Changes, Chat, Exchange, Head
 from ..records.identity import run_id
+from ..steps.context import registers_tools
+from ..templates.chat import Changes, Chat, Exchange, Head
 
 
 class Saving:

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
 from ..analysis.step_tables import light_trace
-from ..chat.context import Serving
 from ..corpus import Corpus
 from ..problems import counted
-from ..scoring.pairs import pairs
 from ..scoring.predictions import Predictions
-from ..training.choosing import Chooser, ChosenRun
+from ..steps.choosing import Chooser, ChosenRun
+from ..steps.context import Serving
 from ..training.examples import Example, ExampleMaker, nothing_chosen
 from ..training.lengths import spread
 from .formats.target import Converted, Json
 from .manifest import Cost, Steps
+from .pairs import pairs
 from .writer import RowWriter
 
 Stage = Literal["sft", "kto", "dpo", "grpo"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..problems import UsageError, counted
-from ..sources.addresses import embedded_image, relative_path, shown_address
+from ..reading.addresses import embedded_image, relative_path, shown_address
 from ..sources.files import holds, write_whole
 from .copies import copies_folder
 

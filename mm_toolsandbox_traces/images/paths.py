@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 
 from ..problems import RecordFault, TraceError
-from ..sources.addresses import relative_path
+from ..reading.addresses import relative_path
 from ..sources.source import Source
 from .files import ImageFiles, open_image_files
 from .folders import ImageFolders

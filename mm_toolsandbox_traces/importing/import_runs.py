@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..output import file_name, staged
+from ..output import atomic_folder, file_name
 from ..problems import Problem, TraceError, UsageError, counted, warn
 from ..sources.configs import pick
 from .detection import FORMATS, describe, detect
@@ -61,7 +61,7 @@ def import_runs(
     if detected not in (None, name):
         advice = f"It looks like {detected}, not {name}. Check the format (--from)."
         reader.problems.append(Problem("warning", advice, str(source)))
-    with staged(out, "import", update=True) as output, ExitStack() as files:
+    with atomic_folder(out, "import", update=True) as output, ExitStack() as files:
         writer = RunWriter(output, reader, files, overwrite)
         for run in FORMATS[name].read(source, options, reader):
             writer.add(run, model or _model_name(run.model, name))

@@ -8,7 +8,7 @@ import xxhash
 from ..images.opening import check_image
 from ..output import Output
 from ..problems import RecordFault
-from ..sources.addresses import address_fault, embedded_image, relative_path
+from ..reading.addresses import address_fault, embedded_image, relative_path
 from ..sources.stamp import is_inside
 
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import IO
 
-from ..chat.exchanges import misplacement
 from ..jsontext import dumps
 from ..output import Output
 from ..problems import RecordFault, UsageError, printable
-from ..records.convert import read_record, trace_to_record
 from ..records.framing import MAX_RECORD_BYTES
 from ..sources.source import list_source
+from ..templates.chat import misplacement
 from ..trace import Trace
 from .formats.imported_run import ImportedRun
 from .formats.reader import Reader
 from .index_files import IndexFiles
+from .records import read_record, trace_to_record
 from .saved_images import SavedImages
 
 _EMPTY = "The run is empty: the agent never responds."

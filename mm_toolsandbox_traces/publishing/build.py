@@ -14,7 +14,7 @@ from ..analysis.step_tables import step_schema, table_rows
 from ..index.arrow import to_arrow
 from ..index.index import REASONS_FILE, Index, built_table_name
 from ..index.table import unite
-from ..output import Output, staged
+from ..output import Output, atomic_folder
 from ..problems import OnError, TraceError, announce
 from ..records.arrow import trace_schema
 from ..records.opening import open_source
@@ -57,7 +57,7 @@ def build(
 ) -> Build:
     """Validate a source, and write it as Parquet with a card, for plain `datasets` and the Hub viewer."""
     opened = open_source(source, revision=revision, token=token)
-    with staged(out, "build") as output:
+    with atomic_folder(out, "build") as output:
         validator = Validator(opened, on_error, student)
         writers = _write_rows(validator, output)
         checked, index = validator.result(), validator.index

@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from ..problems import TraceError
+from .coercions import FLAT_META_KEYS
 from .rows import Row
-from .slips import FLAT_META_KEYS
 
 
 def trace_schema() -> pa.Schema:

@@ -7,13 +7,13 @@ from typing import Any
 
 from ..jsontext import dumps, loads
 from ..problems import UsageError
-from ..trace import IMAGE_MARKER, META_KEYS, Step, Trace, UserTurn
-from .dialogue import Dialogue, flatten
-from .rows import Checker, Rejected, Row, is_carried
-from .slips import FLAT_META_KEYS, NO_LOSS
+from ..reading.dialogue import Dialogue, flatten
+from ..trace import Trace
+from ..turns import IMAGE_MARKER, Step, UserTurn
+from .coercions import FLAT_META_KEYS, NO_LOSS
+from .rows import Row
 
 _SCALARS = ("id", "step", "system", "tools", "extra")
-_RESERVED = ("id", "image", "system", "tools", "conversations", "meta", "extra")
 
 
 class TraceMaker:
@@ -49,17 +49,8 @@ def row_to_trace(row: Mapping[str, Any]) -> Trace:
     return TraceMaker().trace({key: _plain(row[key]) if key in _SCALARS else row[key] for key in row.keys()})  # noqa: SIM118 (a Series)
 
 
-def read_record(record: Any, *, was_run: bool = False) -> tuple[Trace, list[tuple[str, str]]]:
-    """A record in any spelling as a `Trace`, with the JSON path and message of each warning. Raises `RecordFault`."""
-    try:
-        checked = Checker("record", was_run=was_run).check(dumps(record).encode(errors="surrogatepass"))
-    except Rejected as rejected:
-        raise rejected.faults[0] from None
-    return row_to_trace(checked.row | {"id": checked.row["id"] or ""}), checked.warnings
-
-
 def trace_to_row(trace: Trace) -> Row:
-    extra = _extra(trace)
+    extra = row_extra(trace)
     return {
         "id": trace.id,
         **{key: trace.meta[key] for key in FLAT_META_KEYS},
@@ -73,35 +64,7 @@ def trace_to_row(trace: Trace) -> Row:
     }
 
 
-def trace_to_record(trace: Trace) -> dict[str, Any]:
-    """A record as the card shows it.
-
-    Unknown keys of the record and of its `meta` go back to their places. Those of turns, whose positions may
-    have moved, go by pointer into the key `extra`, where the reader finds them again.
-    """
-    record: dict[str, Any] = {
-        "id": trace.id,
-        "image": list(trace.images),
-        "system": trace.system,
-        "tools": trace.tools,
-        "conversations": list(flatten(trace.turns)),
-        "meta": dict(trace.meta),
-    }
-    carried = {}
-    for where, value in _extra(trace).items():
-        keys = [key.replace("~1", "/").replace("~0", "~") for key in where.split("/")[1:]]
-        if len(keys) == 1 and keys[0] not in _RESERVED:
-            record[keys[0]] = value
-        elif len(keys) == 2 and keys[0] == "meta" and keys[1] not in META_KEYS:
-            record["meta"][keys[1]] = value
-        else:
-            carried[where] = value
-    if list(carried) == ["/extra"] and not is_carried(carried["/extra"]):
-        return record | {"extra": carried["/extra"]}
-    return record | {"extra": carried} if carried else record
-
-
-def _extra(trace: Trace) -> dict[str, Any]:
+def row_extra(trace: Trace) -> dict[str, Any]:
     untrained = [number for number, step in enumerate(trace.steps) if not step.loss]
     return trace.extra | {NO_LOSS: untrained} if untrained else trace.extra
 

@@ -6,7 +6,7 @@ from typing import get_args
 
 from ..problems import OnError, Problem, RecordFault, Severity, TraceError, UsageError
 from ..sources.configs import Part
-from ..trace import IMAGE_MARKER
+from ..turns import IMAGE_MARKER
 from .rows import Checked, Checker, Rejected, Row, step_rows
 from .schema import Kind
 from .shards import Shard

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..chat.spellings import PLAIN_ROLES, RECORD_KEYS, is_plain, respell
-from ..chat.tools import Tool, wrapped
 from ..jsontext import dumps, loads, one_line
 from ..problems import RecordFault
+from ..reading.dialogue import Dialogue
+from ..reading.spellings import PLAIN_ROLES, RECORD_KEYS, is_plain, respell
+from ..tools import Tool, wrapped
 from ..trace import META_KEYS, UNPLACED
+from .coercions import FLAT_META_KEYS, NO_LOSS, coerce, is_saved_row, unwrap
 from .decoding import NOTHING, Decoded, decode
-from .dialogue import Dialogue
 from .schema import Kind, passes_quickly, schema_faults
-from .slips import FLAT_META_KEYS, NO_LOSS, is_saved_row, put_right, unwrap
 
 Row = dict[str, Any]
 """Never changed once it is made: rows share their turns."""
@@ -101,7 +101,7 @@ class Checker:
         if not isinstance(given := decoded.record, dict):
             raise Rejected(schema_faults(given, self._kind))
         try:
-            record, warnings = put_right(unwrap(given), self._is_step)
+            record, warnings = coerce(unwrap(given), self._is_step)
         except RecordFault as fault:
             raise Rejected([fault], given) from None
         key = "conversations" if "conversations" in record else "messages"

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from ..chat.exchanges import misplacement
 from ..jsontext import loads
 from ..problems import counted
 from ..sources.configs import Part
-from ..trace import IMAGE_MARKER, UNPLACED
+from ..templates.chat import misplacement
+from ..trace import UNPLACED
+from ..turns import IMAGE_MARKER
 from .rows import Checked, Row
 
 

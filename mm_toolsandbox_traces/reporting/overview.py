@@ -5,12 +5,12 @@ from collections import Counter
 from typing import Any
 
 from ..analysis.columns import STRATA
+from ..analysis.compared_runs import ComparedRun
 from ..analysis.formatting import caveats
-from ..analysis.runs import ComparedRun
 from ..analysis.signals import LABELS, SIZES, present
 from ..analysis.study import Study
 from ..sources.terms import terms_of
-from ..trace import IMAGE_MARKER
+from ..turns import IMAGE_MARKER
 from .links import outcome, run_key
 
 _EXCERPT = 140

@@ -12,7 +12,7 @@ from ..analysis import formatting
 from ..analysis.stats import summarise
 from ..analysis.study import gather, open_sources
 from ..jsontext import dumps
-from ..output import staged
+from ..output import atomic_folder
 from ..problems import OnError, counted
 from ..sources.sample import SAMPLE_NOTICE
 from ..sources.source import SourceLike
@@ -40,7 +40,7 @@ def report(
     They are linked where they lie, unless `copy_images` is set.
     """
     opened = open_sources(sources, revision, token)
-    with staged(out, "report") as output:
+    with atomic_folder(out, "report") as output:
         links = ImageLinks(opened, image_dir, output if copy_images else None)
         study = gather(opened, student, on_error, with_reasons=True)
         document, pages = summarise(study), page_names(study.scenarios)

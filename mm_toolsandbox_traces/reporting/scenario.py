@@ -10,14 +10,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..analysis.alignment import split_turns
+from ..analysis.compared_runs import ComparedRun
 from ..analysis.formatting import size
-from ..analysis.runs import ComparedRun
 from ..analysis.signals import find_loops, is_error, is_unknown, present
 from ..analysis.study import Study
-from ..chat.tools import tool_names
 from ..problems import counted
-from ..sources.addresses import shown_address
-from ..trace import IMAGE_MARKER, Call, Step, Trace, UserTurn
+from ..reading.addresses import shown_address
+from ..tools import tool_names
+from ..trace import Trace
+from ..turns import IMAGE_MARKER, Call, Step, UserTurn
 from .links import ImageLinks, outcome, run_key
 
 View = dict[str, Any]

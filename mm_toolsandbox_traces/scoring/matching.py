@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from ..chat.function_tags import printed, unprinted
-from ..chat.tools import Tool, declared_types
-from ..trace import Call, Step
+from ..templates.qwen35 import printed, unprinted
+from ..tools import Tool, declared_types
+from ..turns import Call, Step
 
 Item = TypeVar("Item")
 _TYPES: dict[str, tuple[type, ...]] = {

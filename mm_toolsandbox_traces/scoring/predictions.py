@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..chat.tools import Tool
 from ..jsontext import loads
 from ..problems import Problem, RecordFault, TraceError, UsageError, announce, counted
+from ..reading.parsing import parse_reply
 from ..records.framing import frames
 from ..sources.stamp import STAMP_NAME, parse_stamp
-from ..trace import Step
-from .parsing import parse_reply
+from ..tools import Tool
+from ..turns import Step
 
 FILE_NAME = "predictions.jsonl"
 _KINDS = ("message", "text", "error")

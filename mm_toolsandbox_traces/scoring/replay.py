@@ -11,18 +11,18 @@ from typing import Any, Literal, get_args
 
 import xxhash
 
-from ..chat.context import Reasoning, Serving, Tools, served_chat
-from ..chat.exchanges import CONTROL_TOKEN
-from ..chat.messages import request_messages
 from ..corpus import Corpus
 from ..images.paths import ImagePaths
 from ..jsontext import dumps, loads
 from ..problems import OnError, UsageError, counted, warn
 from ..records.opening import open_rows
 from ..sources.source import SourceLike
-from ..training.choosing import DEFAULT_SKIP, Account, Chooser, ChosenRun, warn_of_left_out
+from ..steps.choosing import DEFAULT_SKIP, Account, Chooser, ChosenRun, warn_of_left_out
+from ..steps.context import Reasoning, Serving, Tools, served_chat
+from ..steps.selection import Filters, Selection
+from ..templates.chat import CONTROL_TOKEN
+from ..templates.messages import request_messages
 from ..training.examples import nothing_chosen
-from ..training.selection import Filters, Selection
 from .asking import Asker, Request
 from .journal import open_journal
 from .server import Server

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..chat.tools import Tool, function_of
 from ..jsontext import dumps, loads
 from ..problems import UsageError
-from ..trace import Call, Step
+from ..reading.parsing import parse_reply
+from ..tools import Tool, function_of
+from ..turns import Call, Step
 from .matching import match
-from .parsing import parse_reply
 
 
 def reward(completions: Sequence[Any], reference: Sequence[str] | None = None, **_: Any) -> list[float]:

@@ -13,7 +13,8 @@ from ..jsontext import dumps
 from ..problems import OnError, TraceError, UsageError
 from ..records.opening import open_rows
 from ..sources.source import SourceLike
-from ..trace import Step, Trace
+from ..trace import Trace
+from ..turns import Step
 from .matching import Match, is_unparsable, match
 from .predictions import FILE_NAME, Prediction, Predictions, read_predictions
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..chat.context import served_chat
-from ..chat.exchanges import Chat, to_chat
 from ..problems import Problem, RecordFault, TraceError, UsageError, counted, warn
 from ..records.convert import row_to_trace
+from ..steps.context import served_chat
+from ..templates.chat import Chat, to_chat
+from ..templates.probed import Template
 from .labels import labels_for, mark
-from .template import Template
 
 
 class Collator:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ..chat.context import served_chat, shared_rows
-from ..chat.exchanges import Chat, Exchange
 from ..images.paths import ImagePaths
 from ..problems import UsageError, counted
+from ..steps.choosing import CAUSES, Account, ChosenRun
+from ..steps.context import served_chat, shared_rows
+from ..templates.chat import Chat, Exchange
 from ..trace import Trace
-from .choosing import CAUSES, Account, ChosenRun
 from .lengths import Size, TokenCounter, characters
 
 

@@ -7,13 +7,13 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..chat.exchanges import Chat
-from ..chat.layout import turn_texts
-from ..chat.markup import PLAIN_WORDING
-from ..chat.tool_prompt import template_wording
 from ..images.opening import open_image
 from ..problems import RecordFault, TraceError, UsageError
-from ..trace import IMAGE_MARKER
+from ..templates.chat import Chat
+from ..templates.layout import turn_texts
+from ..templates.markup import PLAIN_WORDING
+from ..templates.tool_prompt import template_wording
+from ..turns import IMAGE_MARKER
 
 # Qwen3.5 gives a token to each square of 32 pixels, after scaling an image into this range of tokens.
 _SIDE, _FEWEST, _MOST = 32, 64, 16384

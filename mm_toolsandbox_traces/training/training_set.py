@@ -7,7 +7,6 @@ from typing import Any, Literal
 import datasets
 import pyarrow as pa
 
-from ..chat.context import Reasoning, Serving, Tools
 from ..corpus import Corpus
 from ..images.folders import HOW_TO_GET
 from ..images.paths import ImagePaths
@@ -18,10 +17,11 @@ from ..records.convert import trace_to_row
 from ..records.opening import open_rows
 from ..sources.sample import SAMPLE_NOTICE
 from ..sources.source import SourceLike
-from .choosing import DEFAULT_SKIP, Account, Chooser, warn_of_left_out
+from ..steps.choosing import DEFAULT_SKIP, Account, Chooser, warn_of_left_out
+from ..steps.context import Reasoning, Serving, Tools
+from ..steps.selection import Filters, Selection
 from .examples import ExampleMaker, nothing_chosen
 from .lengths import open_counter
-from .selection import Filters, Selection
 
 
 def training_set(

@@ -11,7 +11,8 @@ from ..problems import Problem, counted
 from ..records.convert import row_to_trace
 from ..records.reading import Entry
 from ..records.rows import Row
-from ..trace import Step, Trace
+from ..trace import Trace
+from ..turns import Step
 
 _REMAKE = "Make the per-step file again, or remove it to have the rows derived."
 

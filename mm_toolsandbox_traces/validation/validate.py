@@ -4,20 +4,20 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from ..chat.exchanges import CANNOT_EXPORT
 from ..corpus import Corpus
 from ..images.folders import HOW_TO_GET, ImageFolders
 from ..images.opening import check_image
 from ..index.index import Index
 from ..problems import OnError, Problem, RecordFault, TraceError
+from ..reading.addresses import address_fault
 from ..records.identity import run_id
 from ..records.opening import open_source
 from ..records.reading import Entry, check_on_error
 from ..records.rows import Row
 from ..runs import Run
-from ..sources.addresses import address_fault
 from ..sources.configs import stored_parts
 from ..sources.source import Source, SourceLike
+from ..templates.chat import CANNOT_EXPORT
 from .agreement import bucket_disagreements, run_disagreements, scenario_disagreements
 from .steps import StepCheck
 

@@ -3,8 +3,8 @@ import warnings
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from tests.exporting.shapes import write_shapes
-from tests.records import read_jsonl
+from tests.invented import read_jsonl
+from tests.shapes import write_shapes
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from tests.records import read_jsonl, record, write_dataset
+from tests.invented import read_jsonl, record, write_dataset
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="the atif package needs Python 3.11")

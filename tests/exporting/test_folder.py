@@ -14,8 +14,8 @@ from PIL import Image
 
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces.exporting.rowfile import RowFile
-from tests.exporting.shapes import ASK, DONE, shaped, write_pair
-from tests.records import read_jsonl, record, write_dataset, write_jsonl
+from tests.invented import read_jsonl, record, write_dataset, write_jsonl
+from tests.shapes import ASK, DONE, shaped, write_pair
 
 FORMATS = ["llamafactory", "trl", "swift", "mmdu", "atif"]
 SEES = [("user", "See <ImageHere>."), DONE]

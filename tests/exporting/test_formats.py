@@ -12,8 +12,8 @@ import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces.exporting.formats import TARGETS
 from mm_toolsandbox_traces.exporting.formats.target import Setting
 from mm_toolsandbox_traces.problems import RecordFault
-from tests.exporting.shapes import ASK, DONE, shaped, tool
-from tests.records import read_jsonl, write_dataset
+from tests.invented import read_jsonl, write_dataset
+from tests.shapes import ASK, DONE, shaped, tool
 
 TRAINERS = ["llamafactory", "trl", "swift"]
 ALTERED = {

@@ -8,9 +8,8 @@ import datasets
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from tests.records import call, read_jsonl, record, turns, write_dataset
-
-from .shapes import ASK, CALL, DONE, TOOLS
+from tests.invented import call, read_jsonl, record, turns, write_dataset
+from tests.shapes import ASK, CALL, DONE, TOOLS
 
 pytestmark = pytest.mark.skipif(
     int(datasets.__version__.split(".")[0]) < 5 and not os.environ.get("CI"), reason="needs datasets 5"

@@ -11,8 +11,8 @@ import datasets
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from tests.exporting.shapes import ARGUMENTS, ASK, DONE, TOOLS, shaped, write_late_image
-from tests.records import read_jsonl, record, write_dataset
+from tests.invented import read_jsonl, record, write_dataset
+from tests.shapes import ARGUMENTS, ASK, DONE, TOOLS, shaped, write_late_image
 
 PROMPT, REPLY = ("user", "observation"), ("assistant", "function_call")
 

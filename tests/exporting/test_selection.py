@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from tests.records import read_jsonl, record, write_dataset, write_jsonl
+from tests.invented import read_jsonl, record, write_dataset, write_jsonl
 
 
 def ids(path):

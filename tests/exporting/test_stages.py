@@ -5,8 +5,8 @@ import json
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from tests.exporting.shapes import ASK, CALL, DONE, OTHER, RESULT, tool, write_judged, write_marked
-from tests.records import call, read_jsonl, record, turns, write_dataset, write_jsonl
+from tests.invented import call, read_jsonl, record, turns, write_dataset, write_jsonl
+from tests.shapes import ASK, CALL, DONE, OTHER, RESULT, tool, write_judged, write_marked
 
 FAILED, BROKEN = ("observation", "Error: no."), ("function_call", '{"name": "f", "arguments": "oops"}')
 

@@ -15,8 +15,8 @@ import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces.corpus import Corpus
 from mm_toolsandbox_traces.importing.index_files import IndexFiles
 from mm_toolsandbox_traces.records.opening import open_source
+from tests.invented import record, write_jsonl
 
-from ..records import record, write_jsonl
 from .sources import (
     agent,
     chat,

@@ -5,8 +5,8 @@ import pytest
 
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces import Call, Step, UserTurn
+from tests.invented import write_jsonl
 
-from ..records import write_jsonl
 from .sources import TOOLS, agent, chat, image_part, jpeg, result, save, tool_call, user
 
 A, B = tool_call("a", n=1), tool_call("b", n=2)

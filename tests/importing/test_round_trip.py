@@ -1,8 +1,8 @@
 from hypothesis import example, given, settings
 
-from mm_toolsandbox_traces.records.convert import read_record, trace_to_record
+from mm_toolsandbox_traces.importing.records import read_record, trace_to_record
+from tests.invented import turns
 
-from ..records import turns
 from .strategies import records
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces import Call, Step, Trace, UserTurn
-from mm_toolsandbox_traces.records.convert import read_record
-from tests.records import write_jsonl
+from mm_toolsandbox_traces.importing.records import read_record
+from tests.invented import write_jsonl
 
 CHATS = Path(__file__).with_name("chats")
 ASKED, TIDE, SAID = "When is high tide at Northport?", Call("tide", {"port": "Northport"}), Step(text="At 06:10.")

@@ -14,8 +14,7 @@ from huggingface_hub import DatasetCard
 
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces.publishing import parquet
-
-from ..records import read_jsonl, record, write_dataset, write_jsonl
+from tests.invented import read_jsonl, record, write_dataset, write_jsonl
 
 # CI names an interpreter that has `datasets` and not this package.
 PLAIN_PYTHON = os.environ.get("MMTS_PLAIN_PYTHON", sys.executable)

@@ -9,8 +9,7 @@ import pytest
 from huggingface_hub import DatasetCard
 
 import mm_toolsandbox_traces as mmts
-
-from ..records import record, turns, write_dataset
+from tests.invented import record, turns, write_dataset
 
 
 def card_of(folder):

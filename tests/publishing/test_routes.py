@@ -7,8 +7,8 @@ import json
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from tests.exporting.shapes import DIALOGUES, WITH_IMAGES, shaped
-from tests.records import read_jsonl, record, turns, write_dataset
+from tests.invented import read_jsonl, record, turns, write_dataset
+from tests.shapes import DIALOGUES, WITH_IMAGES, shaped
 
 pytestmark = pytest.mark.filterwarnings("ignore::mm_toolsandbox_traces.TraceWarning")
 IMAGES = ["a.png", "b.png", "c.png"]

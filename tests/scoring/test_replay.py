@@ -8,7 +8,7 @@ import threading
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from tests.records import read_jsonl
+from tests.invented import read_jsonl
 from tests.scoring.server import Server
 
 KEY = "sk-invented-secret"

@@ -4,9 +4,9 @@ import pytest
 
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces import Call, Step
-from tests.exporting.shapes import ASK, DONE, RESULT, tool
-from tests.records import call, read_jsonl, record, turns, write_dataset, write_jsonl
+from tests.invented import call, read_jsonl, record, turns, write_dataset, write_jsonl
 from tests.scoring.replies import as_markup, as_message
+from tests.shapes import ASK, DONE, RESULT, tool
 
 RATES = ("action_match", "tool_match", "argument_f1", "exact")
 F, G = Call("f", {"a": 5, "b": "x"}), Call("g", {"c": True})

@@ -3,7 +3,7 @@
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from tests.exporting.shapes import write_shapes
+from tests.shapes import write_shapes
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from itertools import groupby
 from PIL import Image
 
 import mm_toolsandbox_traces as mmts
-from tests.records import read_jsonl, write_jsonl
+from tests.invented import read_jsonl, write_jsonl
 from tests.slow.tiny import qwen_template
 
 # The source, its config, and the options of the export.

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...chat.exchanges import Changes, check_placeholders
-from ...chat.markup import content_parts
-from ...chat.tools import wrapped
 from ...jsontext import dumps
 from ...problems import Problem, TraceError
-from ...sources.addresses import shown_address
+from ...reading.addresses import shown_address
 from ...sources.sample import SAMPLE_NOTICE
-from ...trace import IMAGE_MARKER, Call, Step, Trace, UserTurn
+from ...templates.chat import Changes, check_placeholders
+from ...templates.markup import content_parts
+from ...tools import wrapped
+from ...trace import Trace
+from ...turns import IMAGE_MARKER, Call, Step, UserTurn
 from .target import Converted, Setting, Target
 
 Part = dict[str, Any]

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ...analysis.signals import is_error
-from ...chat.exchanges import Changes, check_placeholders
-from ...chat.markup import text_part
-from ...chat.tools import wrapped
 from ...jsontext import dumps
-from ...sources.addresses import shown_address
+from ...reading.addresses import shown_address
 from ...sources.sample import SAMPLE_NOTICE
-from ...trace import IMAGE_MARKER, Step, Trace
+from ...templates.chat import Changes, check_placeholders
+from ...templates.markup import text_part
+from ...tools import wrapped
+from ...trace import Trace
+from ...turns import IMAGE_MARKER, Step
 from .target import Converted, Json, Setting, Target
 
 _NO_NAME = "unknown_tool"

@@ -9,12 +9,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from ...chat.exchanges import CONTROL_TOKEN, Changes, Chat, Exchange, Head
-from ...chat.layout import AGENT_TO_USER, USER_TO_AGENT, prompt_text, reply_text
-from ...chat.markup import PLAIN_WORDING, Wording, system_text
 from ...jsontext import dumps
-from ...trace import IMAGE_MARKER
+from ...templates.chat import CONTROL_TOKEN, Changes, Chat, Exchange, Head
+from ...templates.layout import AGENT_TO_USER, USER_TO_AGENT, prompt_text, reply_text
+from ...templates.markup import PLAIN_WORDING, Wording, system_text
 from ...training.examples import Example
+from ...turns import IMAGE_MARKER
 from .target import OUR_WORDS, Json, Recipe, Setting, Target, dialogue
 
 # It counts the media tags in every turn, and fills `{{idx}}` with the turn's number.

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from ...chat.exchanges import Chat, check_placeholders, to_chat
 from ...problems import RecordFault
-from ...trace import IMAGE_MARKER, Step, Trace, UserTurn, count_placeholders
+from ...templates.chat import Chat, check_placeholders, to_chat
+from ...trace import Trace
+from ...turns import IMAGE_MARKER, Step, UserTurn, count_placeholders
 from .target import Converted, Setting, Target
 
 

@@ -2,13 +2,13 @@
 
 import math
 
-from ...chat.exchanges import CONTROL_TOKEN, Changes, Chat, Exchange, Head
-from ...chat.layout import action_text, prompt_text, reply_text
-from ...chat.markup import PLAIN_WORDING, Wording, system_text
 from ...jsontext import dumps
 from ...scoring.reward import reference_text
-from ...trace import IMAGE_MARKER
+from ...templates.chat import CONTROL_TOKEN, Changes, Chat, Exchange, Head
+from ...templates.layout import action_text, prompt_text, reply_text
+from ...templates.markup import PLAIN_WORDING, Wording, system_text
 from ...training.examples import Example
+from ...turns import IMAGE_MARKER
 from .target import Json, Recipe, Setting, Target, dialogue
 
 # It reads a file named between `<img>` tags, and fills its own template's slots inside the text too.

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...chat.exchanges import Changes, Chat, ChatMaker
-from ...chat.markup import Wording
 from ...images.paths import ImagePaths
+from ...templates.chat import Changes, Chat, ChatMaker
+from ...templates.markup import Wording
 from ...trace import Trace
 from ...training.examples import Example
 

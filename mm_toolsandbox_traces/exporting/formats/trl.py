@@ -5,11 +5,11 @@ images and fills no image in a tool message, and `datasets` rounds the numbers i
 rows are those of `training_set`, since TRL has no loss flag on a message: the script collates them with `Collator`.
 """
 
-from ...chat.exchanges import CONTROL_TOKEN, Changes, Chat, Exchange, Head, rendered
-from ...chat.layout import action_text, prompt_text, reply_text
-from ...chat.markup import calls_text, content_parts, system_text, text_part
 from ...records.convert import trace_to_row
 from ...scoring.reward import reference_text
+from ...templates.chat import CONTROL_TOKEN, Changes, Chat, Exchange, Head, rendered
+from ...templates.layout import action_text, prompt_text, reply_text
+from ...templates.markup import calls_text, content_parts, system_text, text_part
 from ...training.examples import Example
 from .target import Json, Recipe, Setting, Target, dialogue
 

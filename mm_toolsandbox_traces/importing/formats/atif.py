@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from ...chat.replies import parse_arguments, split_reasoning
+from ...reading.replies import parse_arguments, split_reasoning
 from ...records.framing import frames
 from ...sources.sample import SAMPLE_NOTICE
 from ...sources.stamp import STAMP_NAME
-from ...trace import IMAGE_MARKER, Call, Step, Trace, UserTurn
+from ...trace import Trace
+from ...turns import IMAGE_MARKER, Call, Step, UserTurn
 from .imported_run import Format, ImportedRun, Options
 from .reader import Reader, first_object, json_files, listed, shaped, stem_of
 

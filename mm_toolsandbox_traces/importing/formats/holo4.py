@@ -7,11 +7,12 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from ...chat.replies import parse_arguments
 from ...jsontext import dumps
 from ...output import file_name
+from ...reading.replies import parse_arguments
 from ...sources.configs import pick
-from ...trace import Call, Step, Trace, UserTurn
+from ...trace import Trace
+from ...turns import Call, Step, UserTurn
 from .imported_run import Format, ImportedRun, Options
 from .reader import Reader, first_object, listed, shaped
 

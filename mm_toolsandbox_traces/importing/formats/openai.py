@@ -10,9 +10,9 @@ from msgspec import Meta, Struct
 
 from ...corpus import Corpus
 from ...problems import RecordFault
+from ...records.coercions import unwrap
 from ...records.framing import chat_frames
 from ...records.opening import open_source
-from ...records.slips import unwrap
 from .imported_run import Format, ImportedRun, Options, reaches
 from .reader import Reader, first_object, json_files, shaped, stem_of
 

@@ -5,7 +5,7 @@ import shutil
 from playwright.sync_api import expect
 
 import mm_toolsandbox_traces as mmts
-from tests.records import record, turns, write_jsonl
+from tests.invented import record, turns, write_jsonl
 
 MARKUP = """</script><!--runs--><b class=x onclick='alert(1)'>"&amp; **bold** [a](b) {{ 7 * 7 }} #a=1&b=%2F<script>"""
 NAME = "<b class=x onclick='alert(1)'> #&%20 **é**"

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import mm_toolsandbox_traces as mmts
-from tests.records import call, record, turns, write_dataset
+from tests.invented import call, record, turns, write_dataset
 
 
 def shown(page):

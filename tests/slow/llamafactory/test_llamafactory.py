@@ -13,7 +13,7 @@ from llamafactory.hparams import get_train_args
 from llamafactory.model import load_tokenizer
 
 import mm_toolsandbox_traces as mmts
-from tests.exporting.shapes import write_judged, write_late_image, write_marked, write_pair
+from tests.shapes import write_judged, write_late_image, write_marked, write_pair
 from tests.slow import served
 from tests.slow.tiny import write_tiny_qwen
 from tests.slow.trained import CASES, check_row, export_case, loss_runs

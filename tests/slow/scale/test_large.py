@@ -1,8 +1,7 @@
 import json
 
 import mm_toolsandbox_traces as mmts
-
-from ...records import record, turns
+from tests.invented import record, turns
 
 
 def test_over_two_gigabytes_of_text_in_a_thousand_rows(tmp_path):

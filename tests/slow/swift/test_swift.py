@@ -12,7 +12,7 @@ from swift.dataset import load_dataset
 from swift.utils import parse_args
 
 import mm_toolsandbox_traces as mmts
-from tests.exporting.shapes import write_judged, write_marked, write_pair
+from tests.shapes import write_judged, write_marked, write_pair
 from tests.slow import served
 from tests.slow.tiny import write_tiny_qwen
 from tests.slow.trained import CASES, check_row, export_case, loss_runs

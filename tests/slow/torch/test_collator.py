@@ -8,8 +8,8 @@ from torch.utils.data import DataLoader
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 import mm_toolsandbox_traces as mmts
-from tests.exporting.shapes import ASK, DONE, shaped, write_images, write_pair
-from tests.records import write_dataset
+from tests.invented import write_dataset
+from tests.shapes import ASK, DONE, shaped, write_images, write_pair
 from tests.slow.served import CASES, check_served, export_stage
 from tests.slow.trained import check_row, loss_runs, reply_text
 

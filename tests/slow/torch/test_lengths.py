@@ -4,8 +4,8 @@ import pytest
 from PIL import Image
 
 import mm_toolsandbox_traces as mmts
-from tests.exporting.shapes import DONE, shaped, write_pair
-from tests.records import read_jsonl, write_dataset
+from tests.invented import read_jsonl, write_dataset
+from tests.shapes import DONE, shaped, write_pair
 from tests.slow.tiny import VOCABULARY
 
 

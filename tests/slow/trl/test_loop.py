@@ -16,7 +16,7 @@ from transformers import AutoProcessor
 
 import mm_toolsandbox_traces as mmts
 from tests.conftest import ROOT
-from tests.records import read_jsonl
+from tests.invented import read_jsonl
 from tests.slow.tiny import qwen_template, write_tiny_qwen
 
 IMAGES = {"image_dir": mmts.SAMPLE_IMAGES, "max_image_side": 64}

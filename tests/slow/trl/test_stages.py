@@ -7,7 +7,7 @@ import torch
 from transformers import AutoProcessor
 
 import mm_toolsandbox_traces as mmts
-from tests.exporting.shapes import write_judged, write_marked
+from tests.shapes import write_judged, write_marked
 from tests.slow.served import CASES, check_rejected, check_served, export_stage, served_steps, served_text
 from tests.slow.tiny import qwen_template, write_tiny_qwen, write_tiny_text_model
 from tests.slow.trained import loss_runs

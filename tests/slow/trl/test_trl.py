@@ -12,8 +12,8 @@ from transformers import AutoProcessor
 from trl.trainer.sft_trainer import DataCollatorForVisionLanguageModeling
 
 import mm_toolsandbox_traces as mmts
-from tests.exporting.shapes import write_pair
-from tests.records import read_jsonl
+from tests.invented import read_jsonl
+from tests.shapes import write_pair
 from tests.slow.tiny import qwen_template, write_tiny_qwen
 from tests.slow.trained import CASES, check_row, export_case, loss_runs
 

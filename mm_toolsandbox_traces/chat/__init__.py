@@ -1,1 +1,0 @@
-"""A trace as the dialogue that chat templates expect. Pure: it knows `Trace` and nothing else."""

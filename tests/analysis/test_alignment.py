@@ -1,0 +1,129 @@
+"""The first differing call, as `stats` gives it, and the rows in which two runs stand."""
+
+from itertools import permutations
+
+import pytest
+
+import mm_toolsandbox_traces as mmts
+from mm_toolsandbox_traces.analysis.alignment import is_lookup
+from mm_toolsandbox_traces.analysis.study import gather, open_sources
+from tests.invented import call, record, turns, write_dataset
+
+USER, REPLY = [("user", "Go on.")], [("assistant", "Done.")]
+RECORD = '{"rows": "' + "x" * 200 + '"}'
+MISTAKES = {
+    ("sample_receipts", "qwen", 0): (2, "expenses_add"),
+    ("sample_receipts", "qwen", 1): (4, "expenses_add"),
+    ("sample_receipts", "qwen", 2): (2, "expenses_add"),
+    ("sample_receipts", "gpt6sol", 1): (1, "expenses_add"),
+    ("sample_chart", "qwen", 0): (5, "notes_search"),
+    ("sample_chart", "qwen", 1): (3, "notes_update"),
+    ("sample_chart", "qwen", 2): (2, "execute_code"),
+    ("sample_chart", "opus55", 1): (2, "notes_update"),
+    ("sample_hours", "qwen", 0): (5, "calendar_move_event"),
+    ("sample_hours", "qwen", 2): (5, "calendar_update_event"),
+    ("sample_hours", "gpt6sol", 0): (5, "calendar_create_event"),
+}
+
+
+def step(tool, result="ok", **arguments):
+    return [("function_call", call(tool, **arguments)), ("observation", result)]
+
+
+def study_of(source):
+    return gather(open_sources([source], None, None), None, "raise")
+
+
+def two_runs(folder, teacher, student):
+    passed = record(model="big", conversations=turns(*USER, *teacher, *REPLY))
+    return write_dataset(folder, [passed, record(passed=False, conversations=turns(*USER, *student, *REPLY))])
+
+
+@pytest.fixture(scope="module")
+def sample():
+    return study_of(mmts.SAMPLE)
+
+
+def test_stats_points_at_the_mistake_of_each_failed_run_of_the_sample():
+    found = {(r["scenario"], r["model"], r["rep"]): r["first_difference"] for r in mmts.stats(mmts.SAMPLE)["runs"]}
+    assert {key: (each["step"], each["tool"]) for key, each in found.items() if each} == MISTAKES
+    against = {"model": "opus55", "rep": 0, "step": 1, "tool": "expenses_add"}
+    assert found["sample_receipts", "qwen", 0]["against"] == against
+
+
+def test_every_passed_teacher_shows_the_same_mistake(sample):
+    marks = [
+        (failed.verdict.key, sample.alignment(failed, passed).mark.steps[0])
+        for runs in sample.by_scenario.values()
+        for failed, passed in permutations(runs, 2)
+        if failed.verdict.model == "qwen" != passed.verdict.model and passed.verdict.passed > failed.verdict.passed
+    ]
+    assert len(marks) == 55
+    assert [(key, number) for key, number in marks if number != MISTAKES[key][0]] == []
+
+
+def test_no_pair_marks_a_search_with_an_equal_result_and_every_step_has_one_row(sample):
+    for runs in sample.by_scenario.values():
+        for both in permutations(runs, 2):
+            found = sample.alignment(*both)
+            pairs = [[pair for each in run.trace.steps for pair in each.pairs] for run in both]
+            for side, number in enumerate(found.mark.calls if found.mark else ()):
+                if number is not None and "search" in pairs[side][number][0].name:
+                    assert pairs[side][number][1] not in [result for _, result in pairs[1 - side]]
+            for side, run in enumerate(both):
+                places = [
+                    (turn[side], row[side]) for turn, rows in found.turns for row in rows if row[side] is not None
+                ]
+                assert places == sorted(set(places))
+                assert len(places) == len(run.trace.steps)
+
+
+PAY = step("pay", amount=5)
+CASES = {
+    "swapped order": (PAY + step("ship"), step("ship") + PAY, None),
+    "another turn": (PAY + REPLY + USER, REPLY + USER + PAY, None),
+    "a new id for an equal call": (step("pay", "1", amount=5), step("pay", "2", amount=5), None),
+    "a lookup with an equal result": (step("find", "[1]", q="a"), step("find", "[1]", q="b"), None),
+    "a long equal result": (step("run", RECORD, n=1), step("run", RECORD, n=2), None),
+    "a receipt proves nothing": (PAY, step("pay", amount=6), (0, "pay", 0, False)),
+    "a second equal call": (PAY, PAY + PAY, (1, "pay", 1, False)),
+    "a call left out": (step("ship") + PAY, step("ship"), (1, None, 1, False)),
+    "another tool": (step("get_bill") + PAY, step("refund"), (0, "refund", 1, False)),
+    "an equal call that fails": (PAY, step("pay", "Error: no", amount=5), (0, "pay", 0, False)),
+    "lookups first": (step("get", "1", n=1) + PAY, step("get", "2", n=2) + step("pay"), (1, "pay", 1, False)),
+    "only a lookup": (step("get", "1", n=1) + PAY, step("get", "2", n=2) + PAY, (0, "get", 0, True)),
+    "a lookup in vain": (step("get", "[1]", n=1) + PAY, step("get", "[]", n=2), (0, "get", 0, False)),
+    "an error made good": (PAY, step("pay", "Error: no") + step("pay", amount=6), (1, "pay", 0, False)),
+    "reworded": (step("say", text="Total: 5.0"), step("say", text="5 in all, in 2025"), (0, "say", 0, True)),
+    "another number in a text": (step("say", text="Pay 5"), step("say", text="Pay 6"), (0, "say", 0, False)),
+    "another single word": (step("file", kind="travel"), step("file", kind="repairs"), (0, "file", 0, False)),
+    "broken arguments": (PAY, [("function_call", '{"name": "pay", "arguments": "{a"}')], (0, "pay", 0, False)),
+}
+
+
+@pytest.mark.parametrize(("teacher", "student", "expected"), CASES.values(), ids=CASES)
+def test_the_rules(tmp_path, teacher, student, expected):
+    found = mmts.stats(two_runs(tmp_path, teacher, student))["runs"][1]["first_difference"]
+    assert (found and (found["step"], found["tool"], found["against"]["step"], found["is_minor"])) == expected
+
+
+def test_turns_and_steps_stand_level_across_extra_ones(tmp_path):
+    asks = [("assistant", "Which bill?"), ("user", "Mine.")]
+    study = study_of(two_runs(tmp_path, step("get_bill") + PAY, asks + step("pay", amount=6)))
+    assert study.alignment(*study.runs).turns == [((None, 0), [(None, 0)]), ((0, 1), [(0, None), (1, 0), (2, 1)])]
+
+
+def test_lookups_are_known_by_whole_words_of_their_names():
+    names = ["notes_search", "getURL", "web.Fetch", "add_to_list", "forget", "playlist_play", ""]
+    assert list(filter(is_lookup, names)) == names[:3]
+
+
+def test_there_is_none_without_a_passed_run(tmp_path):
+    records = [record(model="big", passed=False, conversations=turns(*USER, *PAY)), record(passed=False)]
+    assert [run["first_difference"] for run in mmts.stats(write_dataset(tmp_path, records))["runs"]] == [None, None]
+
+
+def test_the_terminal_calls_it_a_heuristic(cli):
+    section = cli("stats", "sample").stdout.split("FIRST DIFFERENCE")[1]
+    assert "heuristic" in section
+    assert "sample_chart 0 step 5: notes_search opus55/0 step 5: notes_search" in " ".join(section.split())

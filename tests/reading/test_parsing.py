@@ -1,0 +1,133 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mm_toolsandbox_traces as mmts
+from mm_toolsandbox_traces import Call, Step
+from mm_toolsandbox_traces.templates.markup import calls_text
+from tests.invented import record, turns, write_dataset
+from tests.scoring.replies import as_markup, as_message
+from tests.shapes import tool
+
+F = "<tool_call>\n<function=f>\n<parameter=x>\n1\n</parameter>\n</function>\n</tool_call>"
+ONE = Call("f", {"x": 1})
+
+
+@pytest.mark.parametrize(
+    ("reply", "wanted"),
+    [
+        (f"<think>\nWhy.\n</think>\n\nOk.\n\n{F}<|im_end|>\n", Step("Why.", "Ok.", [ONE])),
+        (f"Why.\n</think>\n\n{F}\n{F}", Step("Why.", "", [ONE, ONE])),
+        (f"Maybe {F} or not.\n</think>\n\nNo.", Step(f"Maybe {F} or not.", "No.")),
+        ('<tool_call>\n{"name": "f", "arguments": {"x": 1}}\n</tool_call>', Step(calls=[ONE])),
+        (
+            '<tool_call>{"name": "f", "arguments": {"x": "</think>"}}</tool_call>',
+            Step(calls=[Call("f", {"x": "</think>"})]),
+        ),
+        ("<tool_call><function=f><parameter=x>1</parameter></function></tool_call> Done.", Step("", "Done.", [ONE])),
+        ('{"name": "f", "arguments": {}}', Step(text='{"name": "f", "arguments": {}}')),
+        ("<think>\nStill think", Step("Still think")),
+        (f"{F}\n{F[:40]}", Step(calls=[ONE, Call("f", F[12:40].strip())])),
+        ("", Step()),
+        (
+            {
+                "role": "assistant",
+                "content": None,
+                "reasoning": "Why.",
+                "tool_calls": [{"function": {"name": "f", "arguments": '{"x": 1}'}}],
+            },
+            Step("Why.", "", [ONE]),
+        ),
+        ({"content": f"Why.</think>{F}"}, Step("Why.", "", [ONE])),
+        ({"tool_calls": [{"function": {"name": "f", "arguments": '{"x": '}}]}, Step(calls=[Call("f", '{"x": ')])),
+    ],
+)
+def test_replies(reply, wanted):
+    assert mmts.parse_reply(reply) == wanted
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "value"),
+    [
+        ("string", "1", "1"),
+        (["string", "null"], "1", "1"),
+        (["string", "null"], "None", None),
+        ("boolean", "true", True),
+        ("number", "1.50", 1.5),
+        (None, "1.50", "1.50"),
+        (None, "True", True),
+        ("integer", "one", "one"),
+    ],
+)
+def test_the_schema_gives_the_type(kind, text, value):
+    (found,) = mmts.parse_reply(F.replace("\n1\n", f"\n{text}\n"), [tool("f", x={"type": kind})]).calls
+    assert repr(found.arguments) == repr({"x": value})
+
+
+def test_a_record_in_qwens_markup_is_read_the_same_way(tmp_path):
+    said = turns(("user", "Go."), ("function_call", f"Why.</think>{F}"))
+    (trace,) = mmts.read_traces(
+        write_dataset(tmp_path, [record(conversations=said, tools=[tool("f", x={"type": "string"})])])
+    )
+    assert trace.steps == [Step("Why.", "", [Call("f", {"x": "1"})])]
+
+
+TAGS = [
+    "<think>",
+    "</think>",
+    "<tool_call>",
+    "</tool_call>",
+    "<function=g>",
+    "</function>",
+    "<parameter=y>",
+    "</parameter>",
+]
+# A value that holds the whole line that ends a parameter is the one thing that this markup cannot spell.
+texts = st.lists(st.sampled_from([*TAGS, "\n", " ", "a", "é", '"', "\\", "5", "True", '{"name"', "}"]), max_size=5).map(
+    "".join
+)
+texts = texts.filter(lambda text: "\n</parameter>\n" not in f"\n{text}\n")
+scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | texts
+values = st.recursive(
+    scalars, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(texts, inner, max_size=2), max_leaves=4
+)
+KINDS = {
+    str: "string",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
+
+
+@given(
+    st.sampled_from(["", "Why."]),
+    st.sampled_from(["", "Ok."]),
+    st.lists(st.dictionaries(st.sampled_from("xyz"), values), min_size=1, max_size=2),
+    st.booleans(),
+)
+def test_it_is_the_inverse_of_the_writer(reasoning, text, arguments, has_tag):
+    step = Step(reasoning, text, [Call(f"f{n}", each) for n, each in enumerate(arguments)])
+    tools = [
+        tool(c.name, **{key: {"type": KINDS[type(value)]} for key, value in c.arguments.items()}) for c in step.calls
+    ]
+    written = as_markup(step, has_tag)
+    assert written.endswith(calls_text(step.calls, after_text=bool(text)))
+    for reply in (written, as_message(step)):
+        assert repr(mmts.parse_reply(reply, tools).calls[0].arguments) == repr(arguments[0])
+        assert mmts.parse_reply(reply, tools) == step
+        reference = json.dumps({"calls": [vars(each) for each in step.calls], "text": text, "tools": []})
+        assert mmts.reward([reply], reference=[reference]) == [1.0]  # without any schema
+
+
+@given(
+    st.lists(texts, max_size=4).map("".join)
+    | st.text()
+    | st.dictionaries(st.sampled_from(["content", "tool_calls", "reasoning", "function_call"]), values)
+)
+def test_no_output_raises(reply):
+    assert isinstance(mmts.parse_reply(reply), Step)

@@ -15,7 +15,7 @@ from release import ROOT
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces.images.paths import ImagePaths
 from mm_toolsandbox_traces.records.opening import open_source
-from mm_toolsandbox_traces.templates.chat import ChatMaker
+from mm_toolsandbox_traces.templates.chat import to_chat
 from mm_toolsandbox_traces.training.lengths import TokenCounter
 
 TEACHERS = ["per_step_opus", "per_step_gpt", "per_step_kimi"]
@@ -63,10 +63,10 @@ def measure(replica: Path, work: Path) -> list[tuple[str, str, str]]:
 
 def _per_step_tokens(source: Path, configs: list[str], model: Path, images: dict) -> int:
     """As `export --tokenizer` counts each row, which a test holds equal to TRL's own count."""
-    counter, chats, total = TokenCounter(str(model), None), ChatMaker(), 0
+    counter, total = TokenCounter(str(model), None), 0
     paths = ImagePaths(open_source(source), images.get("image_dir"), images.get("max_image_side"))
     for trace in (trace for config in configs for trace in mmts.read_traces(source, config) if trace.meta["pass"]):
-        chat = chats.chat(trace)
+        chat = to_chat(trace, [trace.step])
         chat.images = paths.of(chat.images)
         total += counter.size(chat).processed
     return total

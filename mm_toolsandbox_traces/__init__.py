@@ -1,4 +1,4 @@
-"""Load, validate, publish, export and compare the MM-ToolSandbox Agent Traces."""
+"""Load, validate, publish, compare, train on and score the MM-ToolSandbox Agent Traces."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

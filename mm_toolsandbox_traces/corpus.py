@@ -1,6 +1,6 @@
-"""The one loop over a source. Every command reads through it: records, runs, verdicts and problems."""
+"""Read a source for a command: its records, its runs, their verdicts, and the problems met on the way."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -8,15 +8,13 @@ from typing import Any
 from .index.index import Index
 from .index.verdicts import Verdict, bears_on_verdicts
 from .problems import OnError, Problem, announce
-from .records.convert import row_to_trace
+from .records.entries import Entry, accept, check_on_error, duplicate_ids, scan
 from .records.opening import open_rows
-from .records.reading import Entry, accept, check_on_error, duplicate_ids, scan
-from .records.rows import Row
 from .records.shards import Shard
 from .runs import Run, with_runs
 from .sources.configs import Part, config_parts, resolve_trace_config, run_parts
 from .sources.source import Source, SourceLike
-from .trace import Trace
+from .trace import Row, Trace
 
 
 class Corpus:
@@ -24,21 +22,24 @@ class Corpus:
 
     def __init__(self, source: Source, on_error: OnError = "raise", student: str | None = None) -> None:
         check_on_error(on_error)
-        self.source, self.on_error, self._student = source, on_error, student
+        self.source = source
+        self.on_error = on_error
         self.problems: list[Problem] = []
         """The warnings so far, and the first error of each record that was skipped."""
+        self._student = student
         self._verdicts: dict[str, list[Verdict]] = {}
 
     def read(self, parts: Iterable[Part]) -> Iterator[Entry | Run]:
-        """Each good record, and each run as soon as it is whole. Per-step rows beside a full file make no runs."""
+        """Yield each good record, and each run as soon as it is whole."""
         for (model, _), group in groupby(parts, lambda part: (part.model, part.grain)):
             files = list(group)
-            if files[0].whole_runs:
+            if files[0].whole_runs:  # per-step rows beside a full file make no runs of their own
                 yield from self._entries(files)
                 continue
             verdicts = []
             for found in with_runs(self._entries(files)):
-                verdicts += [found.verdict] if isinstance(found, Run) else []
+                if isinstance(found, Run):
+                    verdicts.append(found.verdict)
                 yield found
             self._verdicts[model] = verdicts
 
@@ -49,29 +50,37 @@ class Corpus:
         return (row for entry in self.entries(config_parts(self.source, config)) for row in entry.rows)
 
     def runs(self, models: Iterable[str] | None = None) -> Iterator[Run]:
-        """The runs in the files of these models, or of all."""
+        """Yield the runs in the files of these models, or of all."""
         wanted = set(self.source.models if models is None else models)
         parts = [part for part in run_parts(self.source) if part.model in wanted]
         return (found for found in self.read(parts) if isinstance(found, Run))
 
+    def verdicts(self, models: Sequence[str] | None = None) -> list[Verdict]:
+        """Return a verdict for each run that `runs` yields, reading only the files that have not been read."""
+        if models is None:
+            models = list(dict.fromkeys(part.model for part in run_parts(self.source)))
+        start = len(self.problems)
+        for _ in self.runs(set(models) - self._verdicts.keys()):
+            pass
+        self.keep_verdict_problems(start)
+        return [verdict for model in models for verdict in self._verdicts[model]]
+
     @cached_property
     def index(self) -> Index:
-        return Index(self.source, self._all_verdicts, self.problems, self._student, self.on_error)
+        return Index(self.source, self.verdicts, self.problems, self._student, self.on_error)
+
+    @property
+    def named_student(self) -> str | None:
+        """The student that the caller named, or else the one that a build was made with."""
+        return self.source.stamped_student if self._student is None else self._student
 
     def announce(self) -> None:
+        """Warn of the problems so far."""
         announce(self.problems)
 
     def keep_verdict_problems(self, start: int = 0) -> None:
         """Forget what is odd in dialogues, from that problem on, where the caller uses only the verdicts."""
         self.problems[start:] = filter(bears_on_verdicts, self.problems[start:])
-
-    def _all_verdicts(self) -> list[Verdict]:
-        start = len(self.problems)
-        for _ in self.runs(set(self.source.models) - self._verdicts.keys()):
-            pass
-        self.keep_verdict_problems(start)
-        models = dict.fromkeys(part.model for part in run_parts(self.source))
-        return [verdict for model in models for verdict in self._verdicts[model]]
 
     def _entries(self, parts: list[Part]) -> Iterator[Entry]:
         for part in parts:
@@ -101,7 +110,7 @@ def read_traces(
     rows = corpus.rows(resolve_trace_config(corpus.source, name))
 
     def traces() -> Iterator[Trace]:
-        yield from map(row_to_trace, rows)
+        yield from map(Trace.from_row, rows)
         corpus.announce()
 
     return traces()

@@ -9,10 +9,10 @@ from .analysis.step_tables import table_rows
 from .corpus import Corpus
 from .images.folders import ImageFolders, by_dataset
 from .problems import RecordFault, TraceError, UsageError, announce
-from .records.rows import Row
 from .runs import Run
 from .sources.configs import STEP_TABLES, TABLE_CONFIGS, config_names, config_parts, stored_parts, table_splits
 from .sources.source import GRAINS, Source
+from .trace import Row
 
 
 @dataclass

@@ -8,6 +8,9 @@ import msgspec
 
 from .problems import RecordFault
 
+Json = dict[str, Any]
+"""A JSON object."""
+
 MAX_DEPTH = 100
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 _SURROGATE = "[\ud800-\udfff]"

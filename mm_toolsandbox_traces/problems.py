@@ -28,8 +28,9 @@ class Problem:
     """A JSON path inside the record, such as `$.meta.rep`."""
 
     def __str__(self) -> str:
-        place = [self.file, self.line and f"line {self.line}", self.id and f"id {self.id[:200]}", self.path]
-        where = ", ".join(str(part) for part in place if part).replace("\n", "\\n")
+        line = f"line {self.line}" if self.line else None
+        name = f"id {self.id[:200]}" if self.id else None
+        where = ", ".join(filter(None, [self.file, line, name, self.path])).replace("\n", "\\n")
         return printable(f"{where}: {self.message}" if where else self.message)
 
 
@@ -58,7 +59,15 @@ class RecordFault(Exception):
 
     def __init__(self, message: str, path: str | None = None) -> None:
         super().__init__(message)
-        self.message, self.path = message, path
+        self.message = message
+        self.path = path
+
+
+def reason_of(error: RecordFault | TraceError) -> str:
+    """Return what an error says, without its place."""
+    if isinstance(error, RecordFault):
+        return error.message
+    return error.problems[0].message if error.problems else str(error)
 
 
 def printable(text: str) -> str:
@@ -67,14 +76,17 @@ def printable(text: str) -> str:
 
 
 def counted(number: int, noun: str) -> str:
+    """Write a number with its noun: "1 run", "2,304 runs"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def warn(message: str) -> None:
-    """The warning points at the first caller outside this package."""
-    level, frame = 1, inspect.currentframe()
+    """Give a `TraceWarning` that points at the first caller outside this package."""
+    level = 1
+    frame = inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
-        level, frame = level + 1, frame.f_back
+        level += 1
+        frame = frame.f_back
     warnings.warn(printable(message), TraceWarning, stacklevel=level)
 
 

@@ -1,4 +1,4 @@
-"""Tool definitions, with or without their wrapper."""
+"""Tool definitions, with or without OpenAI's `{"type": "function", "function": ...}` wrapper."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,15 +7,21 @@ Tool = dict[str, Any]
 
 
 def function_of(tool: Tool) -> Tool:
+    """Return the definition without its wrapper."""
     inner = tool.get("function")
     return inner if isinstance(inner, dict) else tool
 
 
 def wrapped(tool: Tool) -> Tool:
-    """As OpenAI's chat API takes it. Anthropic's `input_schema` is its `parameters`."""
+    """Return the definition as OpenAI's chat API takes it. Anthropic's `input_schema` becomes its `parameters`."""
     if "function" in tool or "name" not in tool:
         return tool
-    function = {"parameters" if key == "input_schema" else key: value for key, value in tool.items() if key != "type"}
+    function = {}
+    for key, value in tool.items():
+        if key == "input_schema":
+            function["parameters"] = value
+        elif key != "type":
+            function[key] = value
     return {"type": "function", "function": function}
 
 
@@ -24,19 +30,27 @@ def tool_names(tools: Iterable[Tool]) -> list[str]:
 
 
 def declared_types(tools: Iterable[Tool], name: str, parameter: str) -> set[str]:
-    """The JSON types that the schema allows a tool's parameter. Empty if it does not say."""
-    found: Any = next((function for function in map(function_of, tools) if function.get("name") == name), None)
+    """Return the JSON types that the schema allows a tool's parameter. The set is empty if the schema does not say."""
+    schema: Any = next((function for function in map(function_of, tools) if function.get("name") == name), None)
     for key in ("parameters", "properties", parameter):
-        found = found.get(key) if isinstance(found, dict) else None
-    return _types(found)
+        if not isinstance(schema, dict):
+            return set()
+        schema = schema.get(key)
+    return _types(schema)
 
 
 def _types(schema: Any) -> set[str]:
     if not isinstance(schema, dict):
         return set()
-    if stated := schema.get("type"):
-        return set(map(str, stated if isinstance(stated, list) else [stated]))
-    if isinstance(options := schema.get("anyOf") or schema.get("oneOf"), list):
-        return set().union(*map(_types, options))
+    stated = schema.get("type")
+    if isinstance(stated, list) and stated:
+        return set(map(str, stated))
+    if stated:
+        return {str(stated)}
+    alternatives = schema.get("anyOf") or schema.get("oneOf")
+    if isinstance(alternatives, list):
+        return set().union(*map(_types, alternatives))
     values = schema.get("enum")
-    return {"string"} if isinstance(values, list) and values and all(isinstance(v, str) for v in values) else set()
+    if isinstance(values, list) and values and all(isinstance(value, str) for value in values):
+        return {"string"}
+    return set()

@@ -1,11 +1,15 @@
-"""What a run is made of: user turns, steps and calls."""
+"""What a run is made of: user turns, steps and calls. A step's id is spelled here and nowhere else."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, repeat
 from typing import Any
 
 IMAGE_MARKER = "<ImageHere>"
+
+# We write `_step3`. Other people's files also have `#step-3` and the like.
+_STEP_SUFFIX = r"[_#/:-]step[_-]?\d+"
 
 
 @dataclass
@@ -55,14 +59,46 @@ class UserTurn:
     """True for a tool result that follows no step, as when the user spoke between a call and its result."""
 
 
-def count_placeholders(turns: list[UserTurn | Step]) -> int:
-    return sum(text.count(IMAGE_MARKER) for text in turn_texts_with_images(turns))
+Turn = UserTurn | Step
 
 
-def turn_texts_with_images(turns: list[UserTurn | Step]) -> Iterator[str]:
+def step_id(run: str, number: int) -> str:
+    """Return the id of a run's step. Steps count from 0."""
+    return f"{run}_step{number}"
+
+
+def is_step_id(name: str) -> bool:
+    """Say whether an id ends with the number of a step, in any usual spelling."""
+    return bool(re.search(f"{_STEP_SUFFIX}$", name))
+
+
+def run_id(name: str) -> str:
+    """Return the id of the run that a step's id names. A step that was cut from a per-step row has two suffixes."""
+    return re.sub(f"(?:{_STEP_SUFFIX}){{1,2}}$", "", name)
+
+
+def steps_of(turns: Iterable[Turn]) -> list[Step]:
+    return [turn for turn in turns if isinstance(turn, Step)]
+
+
+def has_broken_call(step: Step) -> bool:
+    return any(call.is_broken for call in step.calls)
+
+
+def texts_of(turns: Iterable[Turn]) -> Iterator[str]:
+    """Yield every text of the turns in which an image placeholder can stand, in order."""
     for turn in turns:
         if isinstance(turn, UserTurn):
             yield turn.text
         else:
-            yield from (turn.reasoning, turn.text, *(str(call.arguments) for call in turn.calls))
+            yield from reply_texts(turn)
             yield from turn.results
+
+
+def reply_texts(step: Step) -> list[str]:
+    """Return the texts that the model itself wrote in a step."""
+    return [step.reasoning, step.text, *(str(call.arguments) for call in step.calls)]
+
+
+def count_placeholders(turns: Iterable[Turn]) -> int:
+    return sum(text.count(IMAGE_MARKER) for text in texts_of(turns))

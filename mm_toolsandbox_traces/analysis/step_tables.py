@@ -6,10 +6,9 @@ from typing import Any
 import msgspec
 
 from ..jsontext import dumps
-from ..records.rows import Row
 from ..runs import Run
 from ..tools import tool_names
-from ..trace import Trace
+from ..trace import Row, Trace
 from ..turns import Step
 from .signals import has_error, is_error, is_unknown, looping_steps, prompt_sizes, signature
 

@@ -11,8 +11,7 @@ from ..corpus import Corpus
 from ..index.buckets import Statuses, buckets_by_teacher, choose_student, no_student_message, statuses
 from ..index.verdicts import RunKey
 from ..problems import OnError, TraceError, UsageError, warn
-from ..records.opening import open_source
-from ..sources.dataset import is_dataset
+from ..records.opening import is_dataset, open_source
 from ..sources.source import Source, SourceLike, is_repo_id
 from ..trace import Trace
 from .alignment import Alignment, Outline, align

@@ -5,25 +5,38 @@ from collections import Counter
 from pathlib import Path
 
 from ..exporting.formats import TARGETS
+from ..exporting.formats.target import ChatFormat, ViewerFormat
 from ..exporting.manifest import ConfigManifest, Manifest, Steps
 from ..problems import counted
-from ..steps.choosing import CAUSES
+from ..steps.plan import CAUSES
 from .terminal import say, say_table
 
 _REASONS_SHOWN = 10
 
 
 def say_summary(manifest: Manifest, out: Path) -> None:
-    configs, stage = manifest.configs, manifest.options["stage"]
-    if stage and (steps := configs[stage].steps):
+    """Print what an export did, and what to do next."""
+    configs = manifest.configs
+    stage = manifest.options["stage"]
+    steps = configs[stage].steps if stage else None
+    if steps:
         _say_stage(configs[stage], steps)
     else:
         rows = (
-            (name, c.rows_in, c.rows_unselected, len(c.dropped), c.rows_holdout, c.rows_out, len(c.altered))
-            for name, c in configs.items()
+            (
+                name,
+                done.rows_in,
+                done.rows_unselected,
+                len(done.dropped),
+                done.rows_holdout,
+                done.rows_out,
+                len(done.altered),
+            )
+            for name, done in configs.items()
         )
         say_table(("config", "in", "unselected", "dropped", "held out", "out", "altered"), rows)
-    if lengths := [(name, *done.tokens.values()) for name, done in configs.items() if done.tokens]:
+    lengths = [(name, *done.tokens.values()) for name, done in configs.items() if done.tokens]
+    if lengths:
         say(f"\nTokens in a row, with those of images {manifest.image_tokens}:")
         say_table(("config", "min", "median", "p90", "p99", "max"), lengths)
     dropped = Counter(row["reason"] for done in configs.values() for row in done.dropped)
@@ -41,9 +54,9 @@ def say_summary(manifest: Manifest, out: Path) -> None:
     say(f"\nWrote {out}. Its manifest.json names each row dropped or altered, and TERMS.md has the data's terms.")
     target = TARGETS[manifest.to]
     for done in configs.values():
-        if target.recipe:
+        if isinstance(target, ChatFormat) and target.recipe:
             say(f"To train: {target.recipe.runner} {shlex.quote(str(out / done.files[-1]))}")
-        if target.advice:
+        if isinstance(target, ViewerFormat) and target.advice:
             say(target.advice.format(folder=shlex.quote(str(out / done.files[0]))))
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ..problems import counted
+from ..trace import Trace
 from .options import (
     ImageDirOption,
     JsonOption,
@@ -55,7 +56,6 @@ def show(
 ) -> None:
     """Print one run or step. Bad records elsewhere are always skipped."""
     from ..inventory import find_row
-    from ..records.convert import row_to_trace
     from .transcript import transcript
 
     opened = source_named(source, revision)
@@ -64,7 +64,7 @@ def show(
     if as_json:
         say_json(row)
     else:
-        say("\n".join(transcript(row_to_trace(row))))
+        say("\n".join(transcript(Trace.from_row(row))))
 
 
 def validate(

@@ -28,7 +28,8 @@ class Cost:
     """Processed for each unit with loss."""
 
     def add(self, processed: int, with_loss: int) -> None:
-        self.processed, self.with_loss = self.processed + processed, self.with_loss + with_loss
+        self.processed += processed
+        self.with_loss += with_loss
         self.ratio = round(self.processed / self.with_loss, 2) if self.with_loss else None
 
 

@@ -3,55 +3,77 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..analysis.step_tables import light_trace
+from ..corpus import Corpus
 from ..problems import RecordFault, TraceError, UsageError
 from ..scoring.matching import match
-from ..scoring.predictions import Predictions
-from ..steps.choosing import ChosenRun
-from ..steps.context import Serving
+from ..scoring.predictions import Prediction, Predictions, read_predictions
+from ..sources.source import Source
+from ..steps.options import Options
+from ..steps.plan import PlannedRun
+from ..tools import Tool
 from ..training.examples import Example, ExampleMaker
-from ..turns import Step
+from ..turns import Step, step_id
 
 
-def check_prompts(predictions: Predictions, serving: Serving) -> None:
+def read_samples(path: str, options: Options) -> Predictions:
+    """Read the sampled replies, and refuse them if `replay` made their prompts in another way."""
+    predictions = read_predictions(path)
     for name in ("reasoning", "tools"):
-        if (used := predictions.settings.get(name)) not in (None, getattr(serving, name)):
+        used = predictions.settings.get(name)
+        if used not in (None, getattr(options, name)):
             raise UsageError(f"{predictions.path} answers prompts made with --{name} {used}. Export with the same.")
+    return predictions
 
 
-def pairs(chosen: ChosenRun, predictions: Predictions, maker: ExampleMaker) -> Iterator[Example]:
-    for number in chosen.steps:
-        found = list(_pairs_of_step(chosen, number, predictions, maker))
-        fitting = [example for example, fits in found if fits]
+def check_prediction_ids(predictions: Predictions, source: Source) -> None:
+    """Check the ids against the whole source, because a prediction for a run that is not selected is no fault."""
+    runs = Corpus(source, "skip").runs()
+    known = {step_id(run.id, number) for run in runs for number in range(len(light_trace(run).steps))}
+    predictions.check_ids(known, source.label)
+
+
+def pairs(planned: PlannedRun, predictions: Predictions, maker: ExampleMaker) -> Iterator[Example]:
+    """Yield the pairs of a run's steps, and count each step that has none."""
+    for number in planned.steps:
+        found = list(_pairs_of_step(planned, number, predictions, maker))
+        fitting = [(chosen, rejected) for chosen, rejected in found if maker.fits(chosen) and maker.fits(rejected)]
         if not fitting:
-            maker.account.skipped["too_long" if found else "no_pair"] += 1
-        yield from fitting
+            maker.counts.skipped["too_long" if found else "no_pair"] += 1
+        for chosen, rejected in fitting:
+            chosen.chat.changes.update(rejected.chat.changes)
+            yield replace(chosen, rejected=rejected.chat.exchanges[-1])
 
 
 def _pairs_of_step(
-    chosen: ChosenRun, number: int, predictions: Predictions, maker: ExampleMaker
-) -> Iterator[tuple[Example, bool]]:
-    if not (samples := predictions.steps.get(f"{chosen.run.id}_step{number}")):
+    planned: PlannedRun, number: int, predictions: Predictions, maker: ExampleMaker
+) -> Iterator[tuple[Example, Example]]:
+    """Yield the chosen and the rejected example for each sample that misses the step."""
+    samples = predictions.steps.get(step_id(planned.run.id, number))
+    if not samples:
         return
-    context, actions = chosen.context(number), list[Step]()
-    reference = context.steps[-1]
-    for sample, prediction in sorted(samples.items()):
-        reply = prediction.step(chosen.trace.tools)
-        if reply is None or not (reply.text or reply.calls) or match(reference, reply, chosen.trace.tools).exact:
-            continue
-        if (action := replace(reply, reasoning="")) in actions:
-            continue
-        actions.append(action)
-        # Reasoning on one side alone would tell the trainer which side is the better one.
-        keeps = reference.reasoning and reply.reasoning
-        sides = (step if keeps else replace(step, reasoning="") for step in (reference, reply))
+    context = planned.contexts.of(number)
+    for sample, miss in _distinct_misses(samples, context.reply, planned.trace.tools):
+        sides = [context.reply, miss]
+        if not all(side.reasoning for side in sides):  # on one side alone, it would show which side is the better one
+            sides = [replace(side, reasoning="") for side in sides]
         name = f"{context.id}_sample{sample}"
+        contexts = [replace(context, id=name, turns=[*context.turns[:-1], side]) for side in sides]
         try:
-            better, worse = (
-                maker.example(chosen, replace(context, id=name, turns=[*context.turns[:-1], side]), [number])
-                for side in sides
-            )
+            chosen, rejected = (maker.example(planned, each, [number]) for each in contexts)
         except (RecordFault, TraceError):  # the model wrote an image placeholder
             continue
-        better.rejected = worse.chat.exchanges[-1]
-        better.chat.changes.update(worse.chat.changes)
-        yield better, maker.fits(better) and maker.fits(worse)
+        yield chosen, rejected
+
+
+def _distinct_misses(samples: dict[int, Prediction], recorded: Step, tools: list[Tool]) -> Iterator[tuple[int, Step]]:
+    """Yield each sampled reply that says or does something else than the recorded one and the samples before it."""
+    actions: list[Step] = []
+    for sample, prediction in sorted(samples.items()):
+        reply = prediction.step(tools)
+        if reply is None or not (reply.text or reply.calls) or match(recorded, reply, tools).exact:
+            continue
+        action = replace(reply, reasoning="")
+        if action not in actions:
+            actions.append(action)
+            yield sample, reply

@@ -1,91 +1,105 @@
 """An export for one stage of training: rows that hold each step's context exactly as it will be served."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Literal
+from collections.abc import Iterator
+from contextlib import closing
 
-from ..analysis.step_tables import light_trace
-from ..corpus import Corpus
+from ..output import Output
 from ..problems import counted
 from ..scoring.predictions import Predictions
-from ..steps.choosing import Chooser, ChosenRun
-from ..steps.context import Serving
-from ..training.examples import Example, ExampleMaker, nothing_chosen
-from ..training.lengths import spread
-from .formats.target import Converted, Json
-from .manifest import Cost, Steps
-from .pairs import pairs
-from .writer import RowWriter
+from ..steps.options import Options, Stage
+from ..steps.plan import Plan, PlannedRun
+from ..templates.qwen35 import ToolPrompt
+from ..training.examples import Example, ExampleMaker
+from ..training.lengths import percentiles
+from .formats.target import ChatFormat
+from .manifest import ConfigManifest, Cost, Manifest, Steps
+from .pairs import check_prediction_ids, pairs, read_samples
+from .writer import RowWriter, json_line
 
-Stage = Literal["sft", "kto", "dpo", "grpo"]
-_HISTORY = {
+_HISTORY_NOTES = {
     "served": "Send each reply's reasoning back as reasoning_content. The template keeps it until the user speaks.",
     "keep": "Send all earlier reasoning back, to a template that keeps it. Qwen3.5's own template does not.",
     "last": "Send no earlier reasoning back.",
     "drop": "Send no earlier reasoning back.",
 }
-_TOOLS = {
+_TOOL_NOTES = {
     "discovered": "List a tool that a search registers only after that search, as the benchmark does.",
     "listed": "List all of a run's tools from its first step.",
 }
 
 
 def write_stage(
-    stage: str,
-    configs: str | Sequence[str] | None,
-    chooser: Chooser,
-    maker: ExampleMaker,
-    predictions: Predictions | None,
-    to_row: Callable[[Example], Json],
-    writer: RowWriter,
-) -> Steps:
-    done, account, lengths = writer.done, maker.account, list[int]()
-    steps = done.steps = Steps()
-    cost = done.cost = Cost("tokens" if maker.counter else "characters")
-
-    def examples(chosen: ChosenRun) -> Iterator[Example]:
-        if predictions:
-            return pairs(chosen, predictions, maker)
-        return maker.shared(chosen) if stage == "sft" else maker.single(chosen)
-
-    for chosen in chooser.usable_runs(configs, account, maker.image_paths.of, teachers=stage != "kto"):
-        is_held, thinks = chosen.run.verdict.scenario in chooser.selection.held, dict[int, bool]()
-        for example in examples(chosen):
-            chat = example.chat
-            writer.write(chat.id, Converted(to_row(example), chat.changes, chat), is_held)
-            thinks |= {number: bool(chat.exchanges[number].reasoning) for number in chat.trained}
-            lengths.append(example.size.processed)
-            if not is_held:
-                cost.add(*example.size)
-        if is_held:
-            steps.held_out += len(thinks)
-        else:
-            steps.trained += len(thinks)
-            steps.with_reasoning += sum(thinks.values())
-    maker.image_paths.check()
+    output: Output, manifest: Manifest, plan: Plan, maker: ExampleMaker, target: ChatFormat, stage: Stage
+) -> None:
+    """Write the stage's files, and add what was done to the manifest."""
+    predictions = None if plan.options.predictions is None else read_samples(plan.options.predictions, plan.options)
+    tool_prompt = _tool_prompt(maker, target)
+    steps = Steps()
+    cost = Cost("tokens" if maker.counter else "characters")
+    done = manifest.configs[stage] = ConfigManifest(stage, steps=steps, cost=cost)
+    lengths = []
+    with closing(RowWriter(output, stage, done, has_holdout=bool(plan.holdout))) as writer:
+        for planned in maker.runs():
+            has_reasoning: dict[int, bool] = {}  # by step, since a step may stand in several pairs
+            for example in _examples(planned, maker, stage, predictions):
+                chat = example.chat
+                line = json_line(target.staged_rows[stage](example, tool_prompt))
+                writer.write(chat.id, line, chat.changes, has_image=bool(chat.images), is_held_out=planned.is_held_out)
+                has_reasoning |= {number: bool(chat.exchanges[number].reasoning) for number in chat.trained}
+                lengths.append(example.size.processed)
+                if not planned.is_held_out:
+                    cost.add(*example.size)
+            if planned.is_held_out:
+                steps.held_out += len(has_reasoning)
+            else:
+                steps.trained += len(has_reasoning)
+                steps.with_reasoning += sum(has_reasoning.values())
     if predictions:
-        predictions.check_ids(_step_ids(chooser), chooser.corpus.source.label)
+        check_prediction_ids(predictions, plan.source)
     if not done.rows_out:
-        raise nothing_chosen(account, done.rows_holdout)
-    done.rows_in, done.rows_unselected, done.dropped = account.runs, account.runs_unselected, account.dropped
-    steps.skipped, done.tokens = dict(account.skipped.most_common()), spread(lengths) if maker.counter else None
-    return steps
+        raise maker.counts.nothing_left(done.rows_holdout)
+
+    done.rows_in = maker.counts.runs
+    done.rows_unselected = maker.counts.runs_unselected
+    done.dropped = maker.counts.left_out
+    done.tokens = percentiles(lengths) if maker.counter else None
+    steps.skipped = dict(maker.counts.skipped.most_common())
+    manifest.serving = _serving_notes(steps, plan.options)
+    manifest.notes = list(target.notes.get(stage, ()))
 
 
-def serving_notes(steps: Steps, serving: Serving) -> list[str]:
+def _examples(
+    planned: PlannedRun, maker: ExampleMaker, stage: Stage, predictions: Predictions | None
+) -> Iterator[Example]:
+    if predictions:
+        return pairs(planned, predictions, maker)
+    if stage == "sft":
+        return maker.shared(planned)
+    return maker.single(planned)
+
+
+def _tool_prompt(maker: ExampleMaker, target: ChatFormat) -> ToolPrompt | None:
+    """Find the model's own words on tools: in the template of `--tokenizer`, or else in the installed trainer."""
+    if maker.counter and maker.counter.tool_prompt:
+        return maker.counter.tool_prompt
+    return target.find_tool_prompt() if target.find_tool_prompt else None
+
+
+def _serving_notes(steps: Steps, options: Options) -> list[str]:
+    """Say how to serve the trained model, so that it meets the prompts that it was trained on."""
+    notes = [_thinking_note(steps)]
+    if steps.with_reasoning:
+        notes.append(_HISTORY_NOTES[options.reasoning])
+    return [*notes, _TOOL_NOTES[options.tools]]
+
+
+def _thinking_note(steps: Steps) -> str:
     without = steps.trained - steps.with_reasoning
     if not steps.with_reasoning:
-        mode = "Serve with thinking off (enable_thinking=false): no step has reasoning, so only that mode is trained."
-    elif not without:
-        mode = "Serve with thinking on (enable_thinking=true): every step has reasoning."
-    else:
-        mode = (
-            f"{counted(steps.with_reasoning, 'step')} with reasoning train the mode with thinking on, and {without:,} "
-            "without train the mode with thinking off. To train one mode, name one teacher or add --reasoning drop."
-        )
-    return [mode, *([_HISTORY[serving.reasoning]] if steps.with_reasoning else []), _TOOLS[serving.tools]]
-
-
-def _step_ids(chooser: Chooser) -> set[str]:
-    """Of the whole source: a prediction for a run that is not selected is no fault."""
-    runs = Corpus(chooser.corpus.source, "skip").runs()
-    return {f"{run.id}_step{step.number}" for run in runs for step in light_trace(run).steps}
+        return "Serve with thinking off (enable_thinking=false): no step has reasoning, so only that mode is trained."
+    if not without:
+        return "Serve with thinking on (enable_thinking=true): every step has reasoning."
+    return (
+        f"{counted(steps.with_reasoning, 'step')} with reasoning train the mode with thinking on, and {without:,} "
+        "without train the mode with thinking off. To train one mode, name one teacher or add --reasoning drop."
+    )

@@ -1,38 +1,87 @@
-"""Write the files of one config or stage, and list what was altered."""
+"""Write the rows of one config or stage to its JSON Lines files, and count them in its manifest."""
 
-from collections import Counter
-from contextlib import ExitStack, closing
+import shutil
+from pathlib import Path
 
+from ..jsontext import Json, dumps
 from ..output import Output, file_name
-from .formats.target import Converted, Target
+from ..templates.chat import Changes
 from .manifest import ConfigManifest
-from .rowfile import RowFile
+
+# `datasets` types a column by the first 10 MiB that it reads or the first 1,000 rows that it maps. If all of
+# those have no image, it fails on the first row that has one.
+_EARLY_BYTES = 8 << 20
+_EARLY_ROWS = 1000
 
 
 class RowWriter:
-    def __init__(
-        self, output: Output, files: ExitStack, target: Target, stem: str, done: ConfigManifest, holds_out: bool
-    ) -> None:
-        self._output, self._target, self.done = output, target, done
-        self._stems = [stem, f"{stem}.holdout"][: 1 + holds_out]
-        done.files = [f"{name}.jsonl" if target.has_lines else name for name in self._stems]
-        self._files = [files.enter_context(closing(RowFile(output.path(n)))) for n in done.files if target.has_lines]
-        self._names: Counter[str] = Counter()
+    """The files of one config or stage: `<name>.jsonl` and, with a holdout, `<name>.holdout.jsonl`."""
 
-    def write(self, name: str, converted: Converted, is_held: bool) -> None:
-        done = self.done
-        if self._files and self._files[is_held].write(converted.row, bool(converted.chat and converted.chat.images)):
-            done.moved_first.append(name)
-        if self._target.run_file:
-            suffix, text = self._target.run_file(converted.row)
-            self._output.write(
-                f"{self._stems[is_held]}/{self._unique(self._target.run_name(file_name(name)))}{suffix}", text
-            )
-        if converted.changes:
-            done.altered.append({"id": name, "reasons": list(converted.changes)})
-        done.rows_out, done.rows_holdout = done.rows_out + (not is_held), done.rows_holdout + is_held
+    def __init__(self, output: Output, name: str, done: ConfigManifest, *, has_holdout: bool) -> None:
+        self._done = done
+        done.files = [f"{stem}.jsonl" for stem in file_stems(name, has_holdout=has_holdout)]
+        self._files = [RowFile(output.path(file)) for file in done.files]
 
-    def _unique(self, name: str) -> str:
-        """Runs can share an id, and some disks ignore case. `file_name` never gives a `~`."""
-        self._names[name.lower()] += 1
-        return name if self._names[name.lower()] == 1 else f"{name}~{self._names[name.lower()]}"
+    def write(self, name: str, line: bytes, changes: Changes, *, has_image: bool, is_held_out: bool) -> None:
+        file = self._files[1] if is_held_out else self._files[0]
+        if has_image and file.is_late_for_first_image():
+            self._done.moved_first.append(name)
+            file.write_first(line)
+        else:
+            file.write(line)
+        file.has_image |= has_image
+        count_row(self._done, name, changes, is_held_out=is_held_out)
+
+    def close(self) -> None:
+        for file in self._files:
+            file.close()
+
+
+class RowFile:
+    """A JSON Lines file that `datasets` can read without being told its columns."""
+
+    def __init__(self, path: Path) -> None:
+        self.has_image = False
+        self._path = path
+        self._stream = path.open("wb")
+        self._rows = 0
+
+    def is_late_for_first_image(self) -> bool:
+        return not self.has_image and (self._stream.tell() >= _EARLY_BYTES or self._rows >= _EARLY_ROWS)
+
+    def write(self, line: bytes) -> None:
+        self._stream.write(line)
+        self._rows += 1
+
+    def write_first(self, line: bytes) -> None:
+        """Put a line before all that have been written."""
+        self._stream.close()
+        earlier = self._path.rename(self._path.with_suffix(".earlier"))
+        self._stream = self._path.open("wb")
+        self.write(line)
+        with earlier.open("rb") as rest:
+            shutil.copyfileobj(rest, self._stream)
+        earlier.unlink()
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def file_stems(name: str, *, has_holdout: bool) -> list[str]:
+    """Return the name of a config's file without its suffix, and then that of its held-out file."""
+    stem = file_name(name)
+    return [stem, f"{stem}.holdout"] if has_holdout else [stem]
+
+
+def count_row(done: ConfigManifest, name: str, changes: Changes, *, is_held_out: bool) -> None:
+    """Count a row that was written, and list how it was altered."""
+    if changes:
+        done.altered.append({"id": name, "reasons": list(changes)})
+    if is_held_out:
+        done.rows_holdout += 1
+    else:
+        done.rows_out += 1
+
+
+def json_line(row: Json) -> bytes:
+    return f"{dumps(row)}\n".encode()

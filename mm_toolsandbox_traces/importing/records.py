@@ -4,9 +4,8 @@ from typing import Any
 
 from ..jsontext import dumps
 from ..reading.dialogue import flatten
-from ..records.convert import row_extra, row_to_trace
-from ..records.rows import Checker, Rejected, is_carried
-from ..trace import META_KEYS, Trace
+from ..records.checking import Checker, Rejected, is_carried
+from ..trace import META_KEYS, Trace, with_loss_marks
 
 _RESERVED = ("id", "image", "system", "tools", "conversations", "meta", "extra")
 
@@ -17,7 +16,7 @@ def read_record(record: Any, *, was_run: bool = False) -> tuple[Trace, list[tupl
         checked = Checker("record", was_run=was_run).check(dumps(record).encode(errors="surrogatepass"))
     except Rejected as rejected:
         raise rejected.faults[0] from None
-    return row_to_trace(checked.row | {"id": checked.row["id"] or ""}), checked.warnings
+    return Trace.from_row(checked.row | {"id": checked.row["id"] or ""}), checked.warnings
 
 
 def trace_to_record(trace: Trace) -> dict[str, Any]:
@@ -35,7 +34,7 @@ def trace_to_record(trace: Trace) -> dict[str, Any]:
         "meta": dict(trace.meta),
     }
     carried = {}
-    for where, value in row_extra(trace).items():
+    for where, value in with_loss_marks(trace.extra, trace.turns).items():
         keys = [key.replace("~1", "/").replace("~0", "~") for key in where.split("/")[1:]]
         if len(keys) == 1 and keys[0] not in _RESERVED:
             record[keys[0]] = value

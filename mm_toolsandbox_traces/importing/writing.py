@@ -11,8 +11,7 @@ from ..output import Output
 from ..problems import RecordFault, UsageError, printable
 from ..records.framing import MAX_RECORD_BYTES
 from ..sources.source import list_source
-from ..templates.chat import misplacement
-from ..trace import Trace
+from ..trace import Trace, misplacement
 from .formats.imported_run import ImportedRun
 from .formats.reader import Reader
 from .index_files import IndexFiles

@@ -20,10 +20,9 @@ from ..index.arrow import to_arrow
 from ..index.table import unite
 from ..problems import OnError, Problem, TraceError, UsageError, announce
 from ..records.arrow import batches, trace_schema
+from ..records.entries import Entry, accept, check_on_error, scan
 from ..records.opening import open_source
 from ..records.parquet import parquet_tables
-from ..records.reading import Entry, accept, check_on_error, scan
-from ..records.rows import Row
 from ..records.shards import Shard, split
 from ..runs import Run, with_runs
 from ..sources.configs import (
@@ -37,6 +36,7 @@ from ..sources.configs import (
 )
 from ..sources.sample import SAMPLE_NOTICE
 from ..sources.source import Source, SourceLike
+from ..trace import Row
 from .attach import attach, has_images
 from .cache import CACHE_NAME, Cache, ShardProblems, absolute, cache_key, cache_root, rows_root
 from .changes import StreamedFiles, watch

@@ -15,7 +15,7 @@ from filelock import FileLock
 import mm_toolsandbox_traces
 
 from ..problems import Problem, UsageError
-from ..records.reading import Entry, duplicate_ids
+from ..records.entries import Entry, duplicate_ids
 from ..records.schema import schema_folder
 from ..sources.configs import Part
 from ..sources.files import File, LocalFile

@@ -10,9 +10,9 @@ from ..corpus import Corpus
 from ..index.holdout import held_out
 from ..index.table import KEY_SPELLINGS
 from ..problems import OnError, UsageError
-from ..records.identity import run_id
 from ..sources.configs import run_parts
 from ..sources.source import Source
+from ..turns import run_id
 from .cache import CACHE_NAME, Cache, cache_key, rows_root
 from .changes import watch
 from .splits import select_split

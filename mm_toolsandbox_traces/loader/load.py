@@ -11,8 +11,8 @@ from ..index.arrow import to_arrow
 from ..index.holdout import held_out
 from ..index.index import Index
 from ..problems import OnError, UsageError, announce
+from ..records.entries import check_on_error
 from ..records.opening import open_source
-from ..records.reading import check_on_error
 from ..sources.configs import TABLE_CONFIGS, resolve_config, table_splits
 from ..sources.source import SourceLike
 from .attach import attach, has_images

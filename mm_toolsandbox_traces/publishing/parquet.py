@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from ..output import Output
 from ..records.arrow import Batcher
-from ..records.rows import Row
+from ..trace import Row
 
 # Per-step rows repeat each other, and a group's dictionary holds each turn once. The viewer reads whole groups.
 GROUP_ROWS, GROUP_BYTES = 100, 32 << 20

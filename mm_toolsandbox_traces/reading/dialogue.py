@@ -1,64 +1,78 @@
-"""Between the flat turns of a record and the user turns and steps of a `Trace`."""
+"""Between the flat turns that a record stores and the user turns and steps of a `Trace`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..tools import Tool
-from ..turns import IMAGE_MARKER, Step, UserTurn
+from ..turns import IMAGE_MARKER, Call, Step, Turn, UserTurn
 from .replies import reply_turns, split_action, split_reasoning, split_results
 
-Turn = dict[str, str]
+FlatTurn = dict[str, str]
 """`{"from": role, "value": text}`, with the role spelled as on the card."""
 
 
 class Dialogue:
-    """Groups turns into steps as they are added. Only the last step can still change."""
+    """Groups flat turns into steps as they are added. Only the last step can still change."""
 
-    def __init__(self, turns: Iterable[Turn] = (), tools: Sequence[Tool] = ()) -> None:
-        self.turns: list[Turn] = []
+    def __init__(self, flat_turns: Iterable[FlatTurn] = (), tools: Sequence[Tool] = ()) -> None:
+        self.flat_turns: list[FlatTurn] = []
         self.placeholders = 0
         self.step_ends: list[tuple[int, int]] = []
-        """For each step, how many turns and placeholders there are up to and including its action."""
+        """For each step, how many flat turns and placeholders there are up to and including its calls."""
         self.broken_calls: list[tuple[int, int]] = []
-        """The step and turn numbers of calls whose arguments do not parse."""
+        """For each call whose arguments do not parse, the number of its step and the position of its flat turn."""
         self._tools = tools
-        self._closed: list[UserTurn | Step] = []
-        self._open: Step | None = None
-        for turn in turns:
-            self.add(turn)
+        self._closed: list[Turn] = []
+        self._open_step: Step | None = None
+        for flat_turn in flat_turns:
+            self.add(flat_turn)
 
-    def add(self, turn: Turn) -> None:
-        role, value, last = turn["from"], turn["value"], self._open
-        self.turns.append(turn)
+    def add(self, flat_turn: FlatTurn) -> None:
+        role = flat_turn["from"]
+        value = flat_turn["value"]
+        self.flat_turns.append(flat_turn)
         self.placeholders += value.count(IMAGE_MARKER)
-        if role == "observation" and last:
-            last.results.append(value)
+        if role == "observation" and self._open_step:
+            self._open_step.results.append(value)
         elif role in ("user", "observation"):
-            self._start(None)
+            self._close_step()
             self._closed.append(UserTurn(value, is_result=role == "observation"))
+        elif role == "assistant":
+            self._start_step(Step(*split_reasoning(value)))
         else:
-            is_said = role == "assistant"
-            reasoning, text, calls = (*split_reasoning(value), []) if is_said else split_action(value, self._tools)
-            if is_said or reasoning or text or not last or last.results:
-                self._start(Step(reasoning, text, calls))
-            else:
-                last.calls += calls
-                self.step_ends.pop()
-            if any(call.is_broken for call in calls):
-                self.broken_calls.append((len(self.step_ends), len(self.turns) - 1))
-            self.step_ends.append((len(self.turns), self.placeholders))
+            self._add_calls(*split_action(value, self._tools))
 
-    def grouped(self) -> list[UserTurn | Step]:
-        """The user turns and steps so far. Adding turns changes none of them."""
-        return self._closed + ([_finished(self._open)] if self._open else [])
+    def grouped(self) -> list[Turn]:
+        """Return the user turns and steps so far. Adding flat turns later changes none of them."""
+        if self._open_step is None:
+            return self._closed.copy()
+        return [*self._closed, _finished(self._open_step)]
 
-    def _start(self, step: Step | None) -> None:
-        if self._open:
-            self._closed.append(_finished(self._open))
-        self._open = step
+    def _add_calls(self, reasoning: str, text: str, calls: list[Call]) -> None:
+        """Calls alone join the open step, unless its results have come. Anything more is a new step."""
+        step = self._open_step
+        if step and not (step.results or reasoning or text):
+            step.calls += calls
+            self.step_ends[-1] = (len(self.flat_turns), self.placeholders)
+        else:
+            self._start_step(Step(reasoning, text, calls))
+        for call in calls:
+            if call.is_broken:
+                self.broken_calls.append((len(self.step_ends) - 1, len(self.flat_turns) - 1))
+                break
+
+    def _start_step(self, step: Step) -> None:
+        self._close_step()
+        self._open_step = step
+        self.step_ends.append((len(self.flat_turns), self.placeholders))
+
+    def _close_step(self) -> None:
+        if self._open_step:
+            self._closed.append(_finished(self._open_step))
+            self._open_step = None
 
 
-def flatten(turns: Iterable[UserTurn | Step]) -> Iterator[Turn]:
-    """The card's dialect: an assistant turn, then a turn for each call and each result."""
+def flatten(turns: Iterable[Turn]) -> Iterator[FlatTurn]:
+    """Spell turns as the card does: an assistant turn, then a turn for each call and each result."""
     step_is_open = False
     for turn in turns:
         if isinstance(turn, UserTurn):
@@ -70,4 +84,5 @@ def flatten(turns: Iterable[UserTurn | Step]) -> Iterator[Turn]:
 
 
 def _finished(step: Step) -> Step:
+    """Return a copy of the step, with one result for each call where a merged result can be split."""
     return Step(step.reasoning, step.text, [*step.calls], split_results(step.calls, [*step.results]))

@@ -1,1 +1,1 @@
-"""From bytes to checked rows, and between rows and `Trace`."""
+"""From the bytes of a trace file to checked rows."""

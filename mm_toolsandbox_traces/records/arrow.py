@@ -7,8 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..problems import TraceError
-from .coercions import FLAT_META_KEYS
-from .rows import Row
+from ..trace import FLAT_META_KEYS, Row
 
 
 def trace_schema() -> pa.Schema:

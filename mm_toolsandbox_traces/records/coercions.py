@@ -1,44 +1,34 @@
-"""Put right the values that a converter may write differently from the card, where each has one clear meaning."""
+"""Bring a record into the card's form, where a converter wrote it otherwise and the meaning is clear."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from ..jsontext import dumps, loads
 from ..problems import RecordFault
 from ..tools import wrapped
-from ..trace import META_KEYS
+from ..trace import FLAT_META_KEYS, META_KEYS, loss_column_as_marks
 
-FLAT_META_KEYS = ("scenario", "model", "rep", "pass", "bucket")
-NO_LOSS = "/mmts/no_loss"
-"""In `extra`: the numbers of the steps that are marked as not to be trained on."""
 _VERDICTS = {0: False, 1: True, "0": False, "1": True, "false": False, "true": True, "False": False, "True": True}
 _FIELDS = ("id", "image", "images", "system", "tools", "meta", "conversations", "messages")
+_IMAGE_FIELDS = ("image", "images")
+_TEXT_FIELDS = ("id", "system", "tools")
+_UNCHANGED = object()
 
 
 def is_saved_row(record: dict[str, Any]) -> bool:
-    """Whether the record is a row of ours, as `to_json` saves it."""
+    """Say whether the record is a row of ours, as `to_json` saves it."""
     if "step" not in record or "conversations" not in record:
         return False
-    return isinstance(record.get("extra", 0), str | None) or all(key in record for key in FLAT_META_KEYS)
+    has_our_extra = "extra" in record and isinstance(record["extra"], str | None)
+    return has_our_extra or all(key in record for key in FLAT_META_KEYS)
 
 
 def unwrap(record: dict[str, Any]) -> dict[str, Any]:
-    """The record with its turns under `conversations` or `messages`, and its tools under `tools`."""
+    """Return the record with its turns under `conversations` or `messages`, and its tools under `tools`."""
     if is_saved_row(record):
-        return _unsaved(record)
+        return _record_of_saved_row(record)
     if "conversations" not in record and record.get("messages") is None:
-        record = dict(record)
-        if isinstance(record.get("responses_create_params"), dict):
-            record |= record.pop("responses_create_params")
-        if "traj" in record:
-            record["messages"] = record.pop("traj")
-        elif "input" in record and isinstance(output := _output(record), list):
-            asked = record.pop("input")
-            record["messages"] = [
-                *(asked if isinstance(asked, list) else [{"role": "user", "content": asked}]),
-                *output,
-            ]
+        record = _with_messages(record)
     if isinstance(record.get("functions"), list) and not record.get("tools"):
         record = dict(record)
         record["tools"] = [wrapped(each) if isinstance(each, dict) else each for each in record.pop("functions")]
@@ -46,23 +36,50 @@ def unwrap(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def coerce(record: dict[str, Any], is_step: bool) -> tuple[dict[str, Any], list[tuple[str, str]]]:
-    """The record, and the JSON path and the message of a warning for each value that was changed."""
-    fields = dict(_field_slips(record))
-    warnings = [(f"$.{key}", _read_as(record[key], value)) for key, value in fields.items()]
-    record = record | fields if fields else record
-    if isinstance(meta := record.get("meta"), dict) and (values := dict(_meta_slips(meta))):
-        warnings += [(f"$.meta.{key}", _read_as(meta[key], value)) for key, value in values.items()]
-        record = record | {"meta": meta | values}
-    if is_step and isinstance(meta, dict) and meta.get("rep") is None and meta.get("scenario") is not None:
+    """Return the record with values of the card's types, and a JSON path and a warning for each that was changed."""
+    warnings = []
+    for key in _FIELDS:
+        if key in record:
+            value = _coerced_field(key, record[key])
+            if value is not _UNCHANGED:
+                warnings.append((f"$.{key}", _read_as(record[key], value)))
+                record = record | {key: value}
+    meta = record.get("meta")
+    if not isinstance(meta, dict):
+        return record, warnings
+    for key in META_KEYS:
+        value = _coerced_meta(key, meta.get(key))
+        if value is not _UNCHANGED:
+            warnings.append((f"$.meta.{key}", _read_as(meta[key], value)))
+            record = record | {"meta": record["meta"] | {key: value}}
+    if is_step and meta.get("rep") is None and meta.get("scenario") is not None:
         named = re.search(r"_rep(\d{1,9})(?:_|$)", str(record.get("id")))
         record = record | {"meta": record["meta"] | {"rep": int(named[1]) if named else None}}
         warnings.append(("$.meta.rep", f"It is missing, and is {'read from the id' if named else 'null'}. Add it."))
     return record, warnings
 
 
-def _output(record: dict[str, Any]) -> Any:
-    """Take the items of a Responses API response out of the record. None if the record is no such exchange."""
-    if isinstance(response := record.get("response"), dict) and isinstance(response.get("output"), list):
+def _with_messages(record: dict[str, Any]) -> dict[str, Any]:
+    """Find the turns of tau-bench's `traj`, or of an exchange with the Responses API."""
+    record = dict(record)
+    if isinstance(record.get("responses_create_params"), dict):
+        record |= record.pop("responses_create_params")
+    if "traj" in record:
+        record["messages"] = record.pop("traj")
+    elif "input" in record:
+        output = _take_output(record)
+        if output is not None:
+            asked = record.pop("input")
+            if not isinstance(asked, list):
+                asked = [{"role": "user", "content": asked}]
+            record["messages"] = [*asked, *output]
+    return record
+
+
+def _take_output(record: dict[str, Any]) -> Any:
+    """Take the items of a Responses API response out of the record. None means that it is no such exchange."""
+    response = record.get("response")
+    if isinstance(response, dict) and isinstance(response.get("output"), list):
         record["response"] = {key: value for key, value in response.items() if key not in ("output", "tools")}
         return response["output"]
     if isinstance(record.get("output"), list):
@@ -70,53 +87,56 @@ def _output(record: dict[str, Any]) -> Any:
     return [] if isinstance(record["input"], list) else None
 
 
-def _unsaved(row: dict[str, Any]) -> dict[str, Any]:
-    """The flat columns count, since they are the ones that a user filters and maps."""
+def _record_of_saved_row(row: dict[str, Any]) -> dict[str, Any]:
+    """The flat columns win over `meta`, since they are the ones that a user filters and maps."""
     record = {key: value for key, value in row.items() if key not in (*FLAT_META_KEYS, "step", "extra")}
-    if isinstance(meta := row.get("meta") or {}, dict):
+    meta = row.get("meta") or {}
+    if isinstance(meta, dict):
         record["meta"] = meta | {key: row[key] for key in FLAT_META_KEYS if key in row}
-    extra = _parsed(row["extra"]) if isinstance(row.get("extra"), str) else row.get("extra")
+    extra = row.get("extra")
+    if isinstance(extra, str):
+        extra = _parsed_or_text(extra)
     if isinstance(row.get("loss"), list) and isinstance(row["step"], int) and isinstance(extra, dict | None):
-        trained = record.pop("loss")
-        extra = (extra or {}) | {NO_LOSS: [number for number in range(row["step"] + 1) if number not in trained]}
-    return record if extra is None else record | {"extra": extra}
+        extra = (extra or {}) | loss_column_as_marks(record.pop("loss"), row["step"])
+    if extra is not None:
+        record["extra"] = extra
+    return record
 
 
-def _field_slips(record: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    for key in _FIELDS:
-        value = record.get(key)
-        if type(value) is float and value != value:
-            yield key, None
-        elif key in ("image", "images") and type(value) is list and any(map(_is_image_cell, value)):
-            yield key, [cell["path"] if _is_image_cell(cell) else cell for cell in value]
-        elif type(value) is str and key not in ("id", "system", "tools") and value.lstrip()[:1] in ("[", "{"):
-            if isinstance(parsed := _parsed(value), dict if key == "meta" else list):
-                yield key, parsed
-            elif key not in ("image", "images"):
-                raise RecordFault(f"It is text, but not valid JSON: {value[:60]!r}. Correct it.", f"$.{key}")
+def _coerced_field(key: str, value: Any) -> Any:
+    kind = type(value)
+    if kind is float and value != value:  # pandas writes NaN for null
+        return None
+    if kind is list and key in _IMAGE_FIELDS and any(map(_is_image_cell, value)):
+        return [cell["path"] if _is_image_cell(cell) else cell for cell in value]
+    if kind is str and key not in _TEXT_FIELDS and value.lstrip().startswith(("[", "{")):
+        parsed = _parsed_or_text(value)
+        if isinstance(parsed, dict if key == "meta" else list):
+            return parsed
+        if key not in _IMAGE_FIELDS:  # a file's name may start with a bracket
+            raise RecordFault(f"It is text, but not valid JSON: {value[:60]!r}. Correct it.", f"$.{key}")
+    return _UNCHANGED
 
 
 def _is_image_cell(value: Any) -> bool:
-    """As `datasets` saves an image that is a file."""
+    """Say whether a value is what `datasets` saves for an image that is a file."""
     return isinstance(value, dict) and isinstance(value.get("path"), str) and not value.get("bytes")
 
 
-def _meta_slips(meta: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    for key in META_KEYS:
-        value = meta.get(key)
-        if value is None or isinstance(value, bool | list | dict):
-            continue
-        if value != value:
-            yield key, None
-        elif key == "pass" and value in _VERDICTS:
-            yield key, _VERDICTS[value]
-        elif key in ("rep", "n_steps") and type(value) is str and re.fullmatch("[0-9]{1,15}", value):
-            yield key, int(value)
-        elif key == "scenario" and type(value) is int:
-            yield key, str(value)
+def _coerced_meta(key: str, value: Any) -> Any:
+    kind = type(value)
+    if kind is float and value != value:
+        return None
+    if key == "pass" and kind in (str, int, float):
+        return _VERDICTS.get(value, _UNCHANGED)
+    if kind is str and key in ("rep", "n_steps") and re.fullmatch("[0-9]{1,15}", value):
+        return int(value)
+    if kind is int and key == "scenario":
+        return str(value)
+    return _UNCHANGED
 
 
-def _parsed(text: str) -> Any:
+def _parsed_or_text(text: str) -> Any:
     try:
         return loads(text)
     except RecordFault:
@@ -124,6 +144,7 @@ def _parsed(text: str) -> Any:
 
 
 def _read_as(given: Any, value: Any) -> str:
+    """Word the warning for a value that was changed."""
     if isinstance(given, list):
         return "Each image is an object, and is read as its path. Write the paths."
     if isinstance(value, dict | list):

@@ -1,18 +1,19 @@
 """Open a source: list its files, and read from their first records what the names alone cannot say."""
 
 import os
+import sys
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from ..problems import UsageError
 from ..sources.configs import Part, config_names
-from ..sources.dataset import is_dataset
 from ..sources.files import File
 from ..sources.source import Source, SourceLike, dataset_source, list_source
-from .identity import continues, is_step_record
-from .reading import check_records
-from .rows import Checked
+from ..trace import Row
+from ..turns import is_step_id
+from .checking import Checked
+from .entries import check_records
 from .shards import Shard
 
 _RECORDS_TRIED = 20
@@ -25,21 +26,21 @@ def open_source(
     token: str | bool | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
 ) -> Source:
-    """A folder, a lone file or a Hub repo. Nothing is downloaded but a stamp."""
+    """Open a folder, a lone file or a Hub repo. Nothing is downloaded but a stamp."""
     if isinstance(source, Source):
         return source
     if not isinstance(source, str | os.PathLike):
-        advice = " A Dataset is a source for read_traces, export, training_set, replay and score."
-        raise UsageError(
-            f"The source cannot be a {type(source).__name__} here. Give the folder, the file or the Hub repo id."
-            + advice * is_dataset(source)
-            + " Of a DatasetDict, give one split." * isinstance(source, dict)
-        )
+        message = f"The source cannot be a {type(source).__name__} here. Give the folder, the file or the Hub repo id."
+        if is_dataset(source):
+            message += " A Dataset is a source for read_traces, export, training_set, replay and score."
+        if isinstance(source, dict):
+            message += " Of a DatasetDict, give one split."
+        raise UsageError(message)
     return _identified(list_source(source, revision=revision, token=token, cache_dir=cache_dir))
 
 
 def open_rows(source: SourceLike | Any, *, revision: str | None = None, token: str | bool | None = None) -> Source:
-    """As `open_source`, and a loaded `Dataset` too."""
+    """Do as `open_source`, and take a loaded `Dataset` too."""
     if is_dataset(source):
         return _identified(dataset_source(source))
     return open_source(source, revision=revision, token=token)
@@ -50,28 +51,72 @@ def get_config_names(source: SourceLike, *, revision: str | None = None, token: 
     return config_names(open_source(source, revision=revision, token=token))
 
 
+def is_dataset(value: object) -> bool:
+    """Say whether a value is a `Dataset` or a stream. Whoever has one has imported `datasets`, so we need not."""
+    datasets = sys.modules.get("datasets")
+    return datasets is not None and isinstance(value, datasets.Dataset | datasets.IterableDataset)
+
+
 def _identified(source: Source) -> Source:
-    full, per_step = source.traces["full"], dict(source.traces["per_step"])
+    """Return the source with each file under its true grain and model."""
     if source.is_built:
         return source
-    if source.is_lone_file:
-        # Deriving steps from a file that holds steps already would repeat the early ones many times.
-        records = [record for files in full.values() for record in _first_records(files[0], 2)]
-        is_steps = records and (is_step_record(records[0]) or (len(records) == 2 and continues(*records)))
-        return replace(source, traces={"full": {}, "per_step": full}) if is_steps else source
-    strays, joined = sorted(per_step.keys() - full.keys()), {}
-    stated = {model: _stated_model(full[model][0]) for model in full.keys() - per_step.keys()} if strays else {}
-    for stem in strays if stated else ():
-        name = _stated_model(per_step[stem][0])
-        owners = [model for model in stated if name is not None and name in (model, stated[model])]
-        if name and len(owners) == 1 and owners[0] not in per_step:
-            per_step[owners[0]], joined[owners[0]] = per_step.pop(stem), (stem, name)
+    if not source.is_lone_file:
+        return _with_per_step_files_joined(source)
+    # Deriving steps from a file that holds steps already would repeat the early ones many times.
+    full = source.traces["full"]
+    if any(_holds_steps(files[0]) for files in full.values()):
+        return replace(source, traces={"full": {}, "per_step": full})
+    return source
+
+
+def _holds_steps(file: File) -> bool:
+    records = _first_records(file, 2)
+    if records and _is_step_record(records[0]):
+        return True
+    return len(records) == 2 and _continues(records[0].row, records[1].row)
+
+
+def _is_step_record(checked: Checked) -> bool:
+    """Go by its `step`, if that is the number of its last step. Or go by its id, unless it is a saved row of ours."""
+    if type(checked.stated_step) in (int, float) and checked.stated_step == len(checked.step_ends) - 1:
+        return True
+    return not checked.is_saved and is_step_id(checked.row["id"] or "")
+
+
+def _continues(first: Row, second: Row) -> bool:
+    """Say whether two rows name one run, and the second has the turns of the first and more."""
+    if first["scenario"] is not None and first["rep"] is not None:
+        is_one_run = all(first[key] == second[key] for key in ("scenario", "model", "rep"))
+    else:
+        is_one_run = first["id"] is not None and first["id"] == second["id"]
+    known = first["conversations"]
+    turns = second["conversations"]
+    return is_one_run and len(known) < len(turns) and turns[: len(known)] == known
+
+
+def _with_per_step_files_joined(source: Source) -> Source:
+    """Put a per-step file that is named unlike any full file beside the one whose records name the same model."""
+    full = source.traces["full"]
+    per_step = dict(source.traces["per_step"])
+    strays = sorted(per_step.keys() - full.keys())
+    lacking_steps = full.keys() - per_step.keys()
+    joined = {}
+    if strays and lacking_steps:
+        stated = {model: _stated_model(full[model][0]) for model in lacking_steps}
+        for stem in strays:
+            name = _stated_model(per_step[stem][0])
+            owners = [model for model in lacking_steps if name in (model, stated[model])]
+            if name and len(owners) == 1 and owners[0] not in per_step:
+                per_step[owners[0]] = per_step.pop(stem)
+                joined[owners[0]] = (stem, name)
     return replace(source, traces={"full": full, "per_step": dict(sorted(per_step.items()))}, joined=joined)
 
 
 def _first_records(file: File, count: int) -> list[Checked]:
-    records = islice(check_records(Shard(Part(file, "", "full", in_dataset=False))), _RECORDS_TRIED)
-    return list(islice((checked for _, _, checked in records if isinstance(checked, Checked)), count))
+    tried = islice(check_records(Shard(Part(file, "", "full", in_dataset=False))), _RECORDS_TRIED)
+    good = (checked for _, _, checked in tried if isinstance(checked, Checked))
+    return list(islice(good, count))
 
 
 def _stated_model(file: File) -> str | None:

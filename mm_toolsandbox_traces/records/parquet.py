@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from ..problems import Problem, TraceError
 from ..sources.encoding import foreign_format
 from ..sources.files import File
-from .rows import COLUMNS
+from ..trace import COLUMNS
 from .shards import Shard
 
 

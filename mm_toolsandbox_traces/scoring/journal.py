@@ -3,22 +3,29 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import xxhash
 from filelock import FileLock, Timeout
 
 from ..jsontext import dumps, loads
 from ..output import previous_stamp
 from ..problems import RecordFault, UsageError
+from ..runs import Run
 from ..sources.files import write_whole
 from ..sources.stamp import FORMAT_VERSION, STAMP_NAME, Stamp, stamp_bytes
 from .predictions import FILE_NAME, Predictions, read_predictions
 
 
+@dataclass(frozen=True)
 class Journal:
-    def __init__(self, path: Path, earlier: Predictions) -> None:
-        self.path, self.earlier = path, earlier
+    """The file of predictions that a replay is writing."""
+
+    path: Path
+    earlier: Predictions
+    """What it held when it was opened."""
 
     def add(self, line: dict[str, Any]) -> None:
         data = (dumps(line) + "\n").encode(errors="replace")
@@ -30,7 +37,10 @@ class Journal:
 def open_journal(
     out: str | os.PathLike[str], settings: dict[str, Any], runs: dict[str, str], invented: bool
 ) -> Iterator[Journal]:
-    """`runs` has a hash of each run that is asked about. A folder without a reply takes any settings."""
+    """Open a replay's folder, new or to go on with. `runs` has the `run_digest` of each run that is asked about.
+
+    A folder that holds replies is refused if the settings or a run have changed since it was begun.
+    """
     if not os.fspath(out):
         raise UsageError("The output folder is an empty string. Name a folder.")
     folder = Path(out).expanduser().resolve()
@@ -41,7 +51,9 @@ def open_journal(
     except Timeout:
         raise UsageError(f"Another replay is writing to {folder}. Wait for it, or name another folder.") from None
     with lock:
-        path, stamp = folder / FILE_NAME, previous_stamp(folder, "replay")
+        path = folder / FILE_NAME
+        stamp = previous_stamp(folder, "replay")
+        settings = loads(dumps(settings))  # as the stamp gives them back, with lists for tuples
         if stamp and path.exists() and _drop_cut_line(path):
             _check_same(stamp.details, settings, runs, folder)
             runs = stamp.details["runs"] | runs
@@ -51,8 +63,14 @@ def open_journal(
         yield Journal(path, read_predictions(path))
 
 
+def run_digest(run: Run) -> str:
+    """Hash all of a run that its prompts are made from. Folders store this, so it must never change."""
+    parts = [run.row[key] for key in ("system", "tools", "image", "conversations")]
+    return xxhash.xxh3_64_hexdigest(dumps(parts).encode())
+
+
 def _drop_cut_line(path: Path) -> int:
-    """A kill may have left half a line. Returns the bytes that are left."""
+    """Remove the half line that a kill may have left, and return how many bytes remain."""
     data = path.read_bytes()
     end = data.rfind(b"\n") + 1
     if data[end:].strip():
@@ -69,7 +87,9 @@ def _drop_cut_line(path: Path) -> int:
 def _check_same(earlier: dict[str, Any], settings: dict[str, Any], runs: dict[str, str], folder: Path) -> None:
     advice = "Name another folder (--out), or run the same command as before."
     for name, value in settings.items():
-        if (before := earlier["settings"].get(name)) != value:
+        before = earlier["settings"].get(name)
+        if before != value:
             raise UsageError(f"{folder} holds replies for {name} = {dumps(before)}, not {dumps(value)}. {advice}")
-    if changed := [name for name, digest in runs.items() if earlier["runs"].get(name, digest) != digest]:
-        raise UsageError(f"The run {changed[0]} has changed since {folder} was begun. Name another folder (--out).")
+    for name, digest in runs.items():
+        if earlier["runs"].get(name, digest) != digest:
+            raise UsageError(f"The run {name} has changed since {folder} was begun. Name another folder (--out).")

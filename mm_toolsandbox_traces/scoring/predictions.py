@@ -15,21 +15,26 @@ from ..tools import Tool
 from ..turns import Step
 
 FILE_NAME = "predictions.jsonl"
-_KINDS = ("message", "text", "error")
+_REPLY_TYPES = {"message": dict, "text": str}
 
 
 @dataclass(frozen=True)
 class Prediction:
+    """One line of the file: a reply, or why there is none."""
+
     reply: Any
     """A message or a raw text. None after an error."""
     error: str | None
 
     def step(self, tools: Sequence[Tool]) -> Step | None:
+        """Parse the reply. None stands for an error."""
         return None if self.error is not None else parse_reply(self.reply, tools)
 
 
 @dataclass
 class Predictions:
+    """A file of predictions."""
+
     path: Path
     steps: dict[str, dict[int, Prediction]]
     """By the step's id, and by sample."""
@@ -37,7 +42,9 @@ class Predictions:
     """Those of the `replay` that wrote the file, if one did."""
 
     def check_ids(self, known: Collection[str], source: str) -> None:
-        if unknown := [name for name in self.steps if name not in known]:
+        """Raise `TraceError` if the file names a step that is not among those known."""
+        unknown = [name for name in self.steps if name not in known]
+        if unknown:
             more = f" and {len(unknown) - 10:,} more" if len(unknown) > 10 else ""
             raise TraceError(
                 f"{self.path} has {counted(len(unknown), 'id')} that {source} lacks: {', '.join(unknown[:10])}{more}. "
@@ -46,33 +53,42 @@ class Predictions:
 
 
 def read_predictions(given: str | os.PathLike[str]) -> Predictions:
-    """From the file, or from the folder that holds it. Raises `TraceError`."""
+    """Read a file of predictions, given itself or the folder that holds it. Raises `TraceError`."""
     path = Path(given).expanduser()
-    path = path / FILE_NAME if path.is_dir() else path
+    if path.is_dir():
+        path /= FILE_NAME
     if not path.is_file():
         raise UsageError(
             f"There is no file {path}. Give a file of predictions, or the folder that `mmts replay` wrote."
         )
-    stamp = path.with_name(STAMP_NAME)
-    details = (
-        parse_stamp(stamp.read_bytes(), str(path.parent)).details if path.name == FILE_NAME and stamp.is_file() else {}
-    )
-    found, problems = Predictions(path, {}, details.get("settings", {})), []
+    details = _replay_details(path)
+    predictions = Predictions(path, {}, details.get("settings", {}))
+    problems = []
     with path.open("rb") as stream:
         for line, data in frames(stream):
             try:
                 name, sample, prediction = _read_line(data)
             except RecordFault as fault:
                 raise TraceError.of(Problem("error", fault.message, str(path), line, path=fault.path)) from None
-            if sample in (samples := found.steps.setdefault(name, {})):
+            samples = predictions.steps.setdefault(name, {})
+            if sample in samples:
                 message = f"An earlier line has sample {sample} of this step too. The later counts. Number the samples."
                 problems.append(Problem("warning", message, str(path), line, name))
             samples[sample] = prediction
     announce(problems)
-    return found
+    return predictions
+
+
+def _replay_details(path: Path) -> dict[str, Any]:
+    """Return what the `replay` that wrote the file noted beside it, if one did."""
+    stamp = path.with_name(STAMP_NAME)
+    if path.name == FILE_NAME and stamp.is_file():
+        return parse_stamp(stamp.read_bytes(), str(path.parent)).details
+    return {}
 
 
 def _read_line(data: bytes | RecordFault) -> tuple[str, int, Prediction]:
+    """Return a line's id, its sample and its prediction. Raises `RecordFault`."""
     if isinstance(data, RecordFault):
         raise data
     line = loads(data)
@@ -81,11 +97,19 @@ def _read_line(data: bytes | RecordFault) -> tuple[str, int, Prediction]:
     sample = line.get("sample") or 0
     if not isinstance(sample, int | float) or sample % 1:
         raise RecordFault("The sample is not a whole number. Count the samples of a step from 0.", "$.sample")
-    if not line.get("error") and (line.get("message"), line.get("text")) != (None, None):
-        line.pop("error", None)  # some scripts write "" or false where there was none
-    if len(kinds := [kind for kind in _KINDS if line.get(kind) is not None]) != 1:
+    return line["id"], int(sample), _read_prediction(line)
+
+
+def _read_prediction(line: dict[str, Any]) -> Prediction:
+    kinds = [kind for kind in _REPLY_TYPES if line.get(kind) is not None]
+    # Beside a reply, some scripts write "" or false for the error that there was not.
+    if line.get("error") or (not kinds and line.get("error") is not None):
+        kinds.append("error")
+    if len(kinds) != 1:
         raise RecordFault(f'A line needs exactly one of "message", "text" and "error", and has {len(kinds)}. Fix it.')
-    value = line[kinds[0]]
-    if kinds[0] != "error" and not isinstance(value, dict if kinds[0] == "message" else str):
-        raise RecordFault('A "message" is an object, and a "text" is a string. Use the key that fits.', f"$.{kinds[0]}")
-    return line["id"], int(sample), Prediction(None, str(value)) if kinds[0] == "error" else Prediction(value, None)
+    (kind,) = kinds
+    if kind == "error":
+        return Prediction(None, str(line["error"]))
+    if not isinstance(line[kind], _REPLY_TYPES[kind]):
+        raise RecordFault('A "message" is an object, and a "text" is a string. Use the key that fits.', f"$.{kind}")
+    return Prediction(line[kind], None)

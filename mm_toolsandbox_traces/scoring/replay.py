@@ -1,30 +1,27 @@
-"""`replay`."""
+"""`replay`: ask a server for the steps of a plan, and save its replies."""
 
 import base64
 import mimetypes
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-import xxhash
-
-from ..corpus import Corpus
 from ..images.paths import ImagePaths
-from ..jsontext import dumps, loads
+from ..jsontext import Json
 from ..problems import OnError, UsageError, counted, warn
 from ..records.opening import open_rows
 from ..sources.source import SourceLike
-from ..steps.choosing import DEFAULT_SKIP, Account, Chooser, ChosenRun, warn_of_left_out
-from ..steps.context import Reasoning, Serving, Tools, served_chat
-from ..steps.selection import Filters, Selection
-from ..templates.chat import CONTROL_TOKEN
-from ..templates.messages import request_messages
-from ..training.examples import nothing_chosen
+from ..steps.context import Context
+from ..steps.options import DEFAULT_SKIP, Options, Reasoning, ToolListing
+from ..steps.plan import Plan, PlannedRun, SelectionCounts, make_plan
+from ..templates.messages import prompt_tools, request_messages
+from ..turns import step_id
 from .asking import Asker, Request
-from .journal import open_journal
+from .journal import Journal, open_journal, run_digest
+from .predictions import Predictions
 from .server import Server
 
 Thinking = Literal["auto", "on", "off", "server"]
@@ -63,7 +60,7 @@ def replay(
     extra_body: dict[str, Any] | None = None,
     timeout: float = 600.0,
     reasoning: Reasoning = "served",
-    tools: Tools = "discovered",
+    tools: ToolListing = "discovered",
     skip: str | Iterable[str] = DEFAULT_SKIP,
     passed: bool = False,
     failed: bool = False,
@@ -101,48 +98,130 @@ def replay(
         holdout: Only the held-out scenarios, drawn with `seed`.
         progress: Called with the replies so far and their total.
     """
-    for name, number in (("samples", samples), ("concurrency", concurrency), ("limit", 1 if limit is None else limit)):
+    options = Options.from_arguments(locals(), stage="sft", max_tokens=None)  # here max_tokens limits the reply
+    _check_arguments(samples, concurrency, limit, thinking)
+    server = Server(url, timeout)
+    plan = make_plan(open_rows(source, revision=revision, token=token), options, needs_images=True)
+    runs = _runs_to_ask(plan, limit)
+
+    sampling = {"model": model, "temperature": temperature, "top_p": top_p, "max_tokens": max_tokens}
+    settings = {
+        "source": plan.source.name,
+        "configs": options.configs,
+        "url": server.url,
+        **sampling,
+        "extra_body": extra_body,
+        "samples": samples,
+        "sampling_seed": sampling_seed,
+        "thinking": thinking,
+        **options.step_settings(),
+    }
+    body = {key: value for key, value in sampling.items() if value is not None} | (extra_body or {})
+    requests = _Requests(body, plan.image_paths, thinking, sampling_seed)
+    digests = {planned.run.id: run_digest(planned.run) for planned in runs}
+    with open_journal(out, settings, digests, plan.source.is_invented) as journal:
+        return _ask(runs, samples, requests, journal, server, concurrency, progress)
+
+
+def _check_arguments(samples: int, concurrency: int, limit: int | None, thinking: str) -> None:
+    numbers = {"samples": samples, "concurrency": concurrency, "limit": 1 if limit is None else limit}
+    for name, number in numbers.items():
         if type(number) is not int or number < 1:
             raise UsageError(f"--{name} cannot be {number!r}. Give a whole number from 1.")
     if thinking not in get_args(Thinking):
         raise UsageError(f"--thinking cannot be {thinking!r}. Use one of: {', '.join(get_args(Thinking))}.")
-    server = Server(url, timeout)
-    corpus = Corpus(open_rows(source, revision=revision, token=token), on_error)
-    filters = Filters(passed, failed, all_runs, scenario, bucket, teacher, student, holdout, seed)
-    chooser = Chooser(corpus, Selection(corpus, filters, "sft"), Serving(reasoning, tools), skip)
-    paths = ImagePaths(corpus.source, image_dir, max_image_side, required=True, skips=on_error == "skip")
-    runs = _chosen_runs(chooser, configs, paths, limit)
 
-    sampling = {"model": model, "temperature": temperature, "top_p": top_p, "max_tokens": max_tokens}
-    body = {key: value for key, value in sampling.items() if value is not None} | (extra_body or {})
-    settings = {
-        **{"source": corpus.source.name, "configs": [configs] if isinstance(configs, str) else list(configs or ())},
-        **{"url": server.url, **sampling, "extra_body": extra_body, "samples": samples},
-        **{"sampling_seed": sampling_seed, "thinking": thinking, "max_image_side": max_image_side},
-        **{**asdict(chooser.serving), "skip": chooser.skip, **asdict(filters)},
-    }
-    digests = {chosen.run.id: _digest(chosen) for chosen, _ in runs}
-    with open_journal(out, loads(dumps(settings)), digests, corpus.source.is_invented) as journal:
-        result, errors = Replay(journal.path, sum(len(steps) for _, steps in runs)), list[str]()
-        maker, jobs = _Requests(body, paths, thinking, sampling_seed), []
-        for chosen, steps in runs:
-            had = {number: journal.earlier.steps.get(f"{chosen.run.id}_step{number}", {}) for number in steps}
-            wanted = {number: [n for n in range(samples) if n not in had[number]] for number in steps}
-            result.resumed += len(steps) * samples - sum(map(len, wanted.values()))
-            errors += [each.error for found in had.values() for each in found.values() if each.error is not None]
-            jobs.append((sum(map(len, wanted.values())), maker.of_run(chosen, wanted)))
 
-        def save(line: dict[str, Any] | None = None) -> None:
-            if line:
-                journal.add(line)
-                result.asked += 1
-                errors.extend([line["error"]] if "error" in line else [])
-            if progress:
-                progress(result.resumed + result.asked, result.steps * samples)
+def _runs_to_ask(plan: Plan, limit: int | None) -> list[PlannedRun]:
+    """Return the plan's runs, or with a holdout only the held-out ones, up to `limit` steps in all."""
+    counts = SelectionCounts()
+    runs: dict[str, PlannedRun] = {}
+    remaining = limit
+    for planned in counts.usable(plan.runs()):
+        if plan.holdout and not planned.is_held_out:
+            continue
+        if planned.run.id in runs:
+            counts.left_out.append({"id": planned.run.id, "reason": "an earlier run has the same id"})
+            continue
+        runs[planned.run.id] = replace(planned, steps=planned.steps[:remaining])
+        if remaining is not None:
+            remaining -= len(planned.steps)
+            if remaining <= 0:
+                break
+    plan.image_paths.check()
+    if not runs:
+        raise counts.nothing_left()
+    plan.corpus.announce()
+    counts.warn_of_left_out()
+    return list(runs.values())
 
-        save()
-        # The longest runs start first, or one of them would be left to finish alone.
-        Asker(server, save).ask((job for _, job in sorted(jobs, key=lambda job: -job[0])), concurrency)
+
+@dataclass(frozen=True)
+class _Requests:
+    """Makes the request of each step and sample."""
+
+    common_body: Json
+    image_paths: ImagePaths
+    thinking: Thinking
+    seed: int | None
+
+    def of_run(self, planned: PlannedRun, wanted: dict[int, list[int]]) -> Iterator[Request]:
+        """Yield a run's requests in order. `wanted` has the samples to ask for, by step."""
+        data_url = cache(_data_url)
+        for number, samples in wanted.items():
+            context = planned.contexts.of(number)
+            chat = context.chat([number])
+            image_urls = [data_url(file) for file in self.image_paths.of(chat.images)]
+            body = self.common_body | {"messages": request_messages(chat, image_urls)}
+            if chat.tools:
+                body["tools"] = prompt_tools(chat)
+            if self.thinking != "server":
+                body["chat_template_kwargs"] = self._template_options(context)
+            for sample in samples:
+                seed = {} if self.seed is None else {"seed": self.seed + sample}
+                yield {"id": context.id, "sample": sample}, body | seed
+
+    def _template_options(self, context: Context) -> Json:
+        """Set the thinking mode, and keep all reasoning where the context does. The user's own keys win."""
+        thinks = bool(context.reply.reasoning) if self.thinking == "auto" else self.thinking == "on"
+        options = {"enable_thinking": thinks}
+        if context.keeps_reasoning:
+            options["preserve_thinking"] = True
+        return {**options, **self.common_body.get("chat_template_kwargs", {})}
+
+
+def _ask(
+    runs: list[PlannedRun],
+    samples: int,
+    requests: _Requests,
+    journal: Journal,
+    server: Server,
+    concurrency: int,
+    progress: Callable[[int, int], None] | None,
+) -> Replay:
+    """Ask for the replies that the journal lacks, and add each to it as it comes."""
+    wanted = [(planned, _missing_samples(planned, samples, journal.earlier)) for planned in runs]
+    # The longest runs start first, or one of them would be left to finish alone.
+    wanted.sort(key=lambda job: _count_samples(job[1]), reverse=True)
+    steps = [step_id(planned.run.id, number) for planned in runs for number in planned.steps]
+    total = len(steps) * samples
+    result = Replay(journal.path, len(steps), resumed=total - sum(_count_samples(missing) for _, missing in wanted))
+    saved = [prediction for name in steps for prediction in journal.earlier.steps.get(name, {}).values()]
+    errors = [prediction.error for prediction in saved if prediction.error is not None]
+
+    def report() -> None:
+        if progress:
+            progress(result.resumed + result.asked, total)
+
+    def save(line: Json) -> None:
+        journal.add(line)
+        result.asked += 1
+        if "error" in line:
+            errors.append(line["error"])
+        report()
+
+    report()
+    Asker(server, save).ask([requests.of_run(planned, missing) for planned, missing in wanted], concurrency)
     result.errors = len(errors)
     if errors:
         warn(
@@ -152,57 +231,21 @@ def replay(
     return result
 
 
-def _chosen_runs(
-    chooser: Chooser, configs: str | Sequence[str] | None, paths: ImagePaths, limit: int | None
-) -> list[tuple[ChosenRun, list[int]]]:
-    account, selection, runs, count = Account(), chooser.selection, dict[str, tuple[ChosenRun, list[int]]](), 0
-    if selection.held:
-        selection.scenarios = frozenset(selection.held) & (selection.scenarios or frozenset(selection.held))
-    for chosen in chooser.usable_runs(configs, account, paths.of, teachers=True):
-        if chosen.run.id in runs:
-            account.dropped.append({"id": chosen.run.id, "reason": "an earlier run has the same id"})
-        elif steps := chosen.steps[: None if limit is None else limit - count]:
-            runs[chosen.run.id], count = (chosen, steps), count + len(steps)
-        if count == limit:
-            break
-    paths.check()
-    if not runs:
-        raise nothing_chosen(account)
-    chooser.corpus.announce()
-    warn_of_left_out(account.dropped)
-    return list(runs.values())
+def _missing_samples(planned: PlannedRun, samples: int, saved: Predictions) -> dict[int, list[int]]:
+    """Return the samples that are not saved yet, for each of the run's steps that lacks some."""
+    missing = {}
+    for number in planned.steps:
+        had = saved.steps.get(step_id(planned.run.id, number), {})
+        lacking = [sample for sample in range(samples) if sample not in had]
+        if lacking:
+            missing[number] = lacking
+    return missing
 
 
-def _digest(chosen: ChosenRun) -> str:
-    row = chosen.run.row
-    return xxhash.xxh3_64_hexdigest(dumps([row[key] for key in ("system", "tools", "image", "conversations")]).encode())
-
-
-@dataclass
-class _Requests:
-    body: dict[str, Any]
-    paths: ImagePaths
-    thinking: str
-    seed: int | None
-
-    def of_run(self, chosen: ChosenRun, wanted: dict[int, list[int]]) -> Iterator[Request]:
-        """`wanted` has the samples to ask for, by step."""
-        data_url = lru_cache(None)(_data_url)
-        for number in (number for number in wanted if wanted[number]):
-            chat = served_chat(chosen.context(number), [number])
-            body = self.body | {"messages": request_messages(chat, list(map(data_url, self.paths.of(chat.images))))}
-            if chat.head.tools:
-                body["tools"] = loads(chat.changes.escape(dumps(chat.head.tools), CONTROL_TOKEN))
-            if self.thinking != "server":
-                thinks = bool(chat.exchanges[-1].reasoning) if self.thinking == "auto" else self.thinking == "on"
-                keeps = {"preserve_thinking": True} if chosen.serving.reasoning == "keep" else {}
-                given = self.body.get("chat_template_kwargs", {})
-                body["chat_template_kwargs"] = {"enable_thinking": thinks} | keeps | given
-            for sample in wanted[number]:
-                seed = {} if self.seed is None else {"seed": self.seed + sample}
-                yield {"id": chat.id, "sample": sample}, body | seed
+def _count_samples(by_step: dict[int, list[int]]) -> int:
+    return sum(map(len, by_step.values()))
 
 
 def _data_url(file: str) -> str:
-    kind = mimetypes.guess_type(file)[0] or "image/jpeg"
-    return f"data:{kind};base64,{base64.b64encode(Path(file).read_bytes()).decode()}"
+    media_type = mimetypes.guess_type(file)[0] or "image/jpeg"
+    return f"data:{media_type};base64,{base64.b64encode(Path(file).read_bytes()).decode()}"

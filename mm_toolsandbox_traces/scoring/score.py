@@ -1,49 +1,57 @@
-"""`score`."""
+"""`score`: compare files of predictions with the recorded steps, and with each other."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 from statistics import fmean
 from typing import Any
 
 from ..analysis.estimators import Tally, pooled, pooled_difference, rate_interval
 from ..corpus import Corpus
+from ..index.verdicts import Verdict
 from ..jsontext import dumps
 from ..problems import OnError, TraceError, UsageError
 from ..records.opening import open_rows
 from ..sources.source import SourceLike
-from ..trace import Trace
-from ..turns import Step
+from ..tools import Tool
+from ..turns import Call, Step, step_id
 from .matching import Match, is_unparsable, match
 from .predictions import FILE_NAME, Prediction, Predictions, read_predictions
 
 RATES = Match._fields
-_WORST = 10
-PROXY = (
+_WORST_SHOWN = 10
+_PROXY = (
     "These rates are a proxy, not the benchmark: another action can be just as right, and free-text arguments "
     "rarely match."
 )
 
 
 @dataclass(frozen=True)
-class _Scored:
+class _ScoredStep:
+    """How well the samples of one step match it."""
+
     id: str
     scenario: str
     model: str
     tools: frozenset[str]
-    """Those that the reference calls."""
+    """Those that the recorded step calls."""
     rates: Match
     """The mean over the samples."""
+    samples: int
     errors: int
     unparsable: int
-    samples: int
     expected: str
     got: str
     """The worst sample."""
 
     def counts_for(self, rate: str) -> bool:
+        """Only `action_match` means something for a step that makes no call."""
         return rate == "action_match" or bool(self.tools)
+
+
+_ScoredFile = dict[str, _ScoredStep]
+"""By the step's id."""
 
 
 def score(
@@ -61,18 +69,19 @@ def score(
     if not predictions or not all(isinstance(each, str | os.PathLike) for each in predictions):
         raise UsageError("Give each file of predictions as an argument of its own: score(source, before, after).")
     corpus = Corpus(open_rows(source, revision=revision, token=token), on_error)
-    files = list(map(read_predictions, predictions))
-    scored: list[dict[str, _Scored]] = [{} for _ in files]
+    files = [read_predictions(path) for path in predictions]
+    scored: list[_ScoredFile] = [{} for _ in files]
     known: set[str] = set()
     for run in corpus.runs():
         trace = run.trace()
-        for step in trace.steps:
-            if (name := f"{run.id}_step{step.number}") not in known and run.has_step(step.number or 0):
-                known.add(name)
-                for file, found in zip(files, scored, strict=True):
-                    if name in file.steps:
-                        place = run.verdict.scenario, run.verdict.model
-                        found[name] = _score_step(name, *place, step, trace, list(file.steps[name].values()))
+        for number, step in enumerate(trace.steps):
+            name = step_id(run.id, number)
+            if name in known or not run.has_step(number):
+                continue
+            known.add(name)
+            for file, steps in zip(files, scored, strict=True):
+                if name in file.steps:
+                    steps[name] = _score_step(name, run.verdict, step, trace.tools, list(file.steps[name].values()))
     corpus.keep_verdict_problems()
     corpus.announce()
     for file in files:
@@ -84,84 +93,108 @@ def score(
         "source": corpus.source.name,
         "invented": corpus.source.is_invented,
         "steps": len(known),
-        "predictions": [_summary(name, list(found.values())) for name, found in named],
-        "differences": [_difference(before, after) for before, after in combinations(named, 2)],
-        "note": PROXY,
+        "predictions": [_summary(name, list(steps.values())) for name, steps in named],
+        "differences": [_difference(*before, *after) for before, after in combinations(named, 2)],
+        "note": _PROXY,
     }
 
 
-def _score_step(name: str, scenario: str, model: str, step: Step, trace: Trace, samples: list[Prediction]) -> _Scored:
-    replies = [sample.step(trace.tools) for sample in samples]
-    matches = [match(step, reply, trace.tools) for reply in replies]
-    worst = min(range(len(samples)), key=matches.__getitem__)
-    return _Scored(
-        *(name, scenario, model, frozenset(call.name for call in step.calls)),
+def _score_step(name: str, verdict: Verdict, step: Step, tools: list[Tool], samples: list[Prediction]) -> _ScoredStep:
+    replies = [sample.step(tools) for sample in samples]
+    matches = [match(step, reply, tools) for reply in replies]
+    worst = matches.index(min(matches))
+    worst_reply = replies[worst]
+    return _ScoredStep(
+        id=name,
+        scenario=verdict.scenario,
+        model=verdict.model,
+        tools=frozenset(call.name for call in step.calls),
         rates=Match(*map(fmean, zip(*matches, strict=True))),
+        samples=len(samples),
         errors=sum(reply is None for reply in replies),
         unparsable=sum(is_unparsable(reply, step) for reply in replies if reply is not None),
-        samples=len(samples),
-        expected=_action(step),
-        got=f"(error) {samples[worst].error}" if (reply := replies[worst]) is None else _action(reply),
+        expected=_describe(step),
+        got=f"(error) {samples[worst].error}" if worst_reply is None else _describe(worst_reply),
     )
 
 
-def _action(step: Step) -> str:
-    calls = (f"{c.name}({f'broken: {c.arguments}' if c.is_broken else dumps(c.arguments)})" for c in step.calls)
-    return "; ".join(calls) or (f"(says) {step.text}" if step.text else "(nothing)")
+def _describe(step: Step) -> str:
+    """Say in one line what a step does."""
+    if step.calls:
+        return "; ".join(map(_describe_call, step.calls))
+    return f"(says) {step.text}" if step.text else "(nothing)"
+
+
+def _describe_call(call: Call) -> str:
+    arguments = f"broken: {call.arguments}" if call.is_broken else dumps(call.arguments)
+    return f"{call.name}({arguments})"
 
 
 def _names(files: list[Predictions]) -> list[str]:
-    short = [f.path.resolve().parent.name if f.path.name == FILE_NAME else f.path.stem for f in files]
-    return short if len(set(short)) == len(short) else [str(file.path) for file in files]
+    """Name each file after its replay folder or its stem, or by its whole path if two such names are equal."""
+    short = [file.path.resolve().parent.name if file.path.name == FILE_NAME else file.path.stem for file in files]
+    if len(set(short)) == len(short):
+        return short
+    return [str(file.path) for file in files]
 
 
-def _by_scenario(steps: Iterable[_Scored], rate: str, value: Callable[[_Scored], float] | None = None) -> list[Tally]:
-    values: dict[str, list[float]] = {}
+def _tallies(steps: Iterable[_ScoredStep], rate: str) -> list[Tally]:
+    """Sum a rate over the steps of each scenario."""
+    by_scenario: dict[str, list[float]] = {}
     for step in steps:
         if step.counts_for(rate):
-            values.setdefault(step.scenario, []).append(value(step) if value else getattr(step.rates, rate))
-    return [Tally(len(each), sum(each)) for each in values.values()]
+            by_scenario.setdefault(step.scenario, []).append(getattr(step.rates, rate))
+    return [Tally(len(values), sum(values)) for values in by_scenario.values()]
 
 
-def _rates(steps: Sequence[_Scored]) -> dict[str, Any]:
-    tallies = {rate: _by_scenario(steps, rate) for rate in RATES}
+def _counts(steps: Sequence[_ScoredStep]) -> dict[str, int]:
     return {
-        **_counts(steps),
-        **{rate: pooled(found).rate if found else None for rate, found in tallies.items()},
-        "intervals": {rate: rate_interval(found) for rate, found in tallies.items()},
+        "steps": len(steps),
+        "call_steps": sum(bool(step.tools) for step in steps),
+        "scenarios": len({step.scenario for step in steps}),
     }
 
 
-def _counts(steps: Sequence[_Scored]) -> dict[str, int]:
-    scenarios = len({step.scenario for step in steps})
-    return {"steps": len(steps), "call_steps": sum(bool(step.tools) for step in steps), "scenarios": scenarios}
+def _rates(steps: Sequence[_ScoredStep]) -> dict[str, Any]:
+    by_rate = {rate: _tallies(steps, rate) for rate in RATES}
+    return {
+        **_counts(steps),
+        **{rate: pooled(tallies).rate if tallies else None for rate, tallies in by_rate.items()},
+        "intervals": {rate: rate_interval(tallies) for rate, tallies in by_rate.items()},
+    }
 
 
-def _summary(name: str, steps: list[_Scored]) -> dict[str, Any]:
-    tools, models = sorted({tool for step in steps for tool in step.tools}), sorted({step.model for step in steps})
-    misses = sorted((step for step in steps if step.rates.exact < 1), key=lambda s: (sum(s.rates), not s.tools))
+def _summary(name: str, steps: list[_ScoredStep]) -> dict[str, Any]:
+    tools = sorted({tool for step in steps for tool in step.tools})
+    models = sorted({step.model for step in steps})
+    misses = [step for step in steps if step.rates.exact < 1]
+    misses.sort(key=lambda step: (sum(step.rates), not step.tools))  # the worst first, and calls before speech
     return {
         "name": name,
         **_rates(steps),
-        **{count: sum(getattr(step, count) for step in steps) for count in ("samples", "errors", "unparsable")},
+        "samples": sum(step.samples for step in steps),
+        "errors": sum(step.errors for step in steps),
+        "unparsable": sum(step.unparsable for step in steps),
         "by_tool": {tool: _rates([step for step in steps if tool in step.tools]) for tool in tools},
         "by_model": {model: _rates([step for step in steps if step.model == model]) for model in models},
-        "worst": [{"id": step.id, "expected": step.expected, "got": step.got} for step in misses[:_WORST]],
+        "worst": [{"id": step.id, "expected": step.expected, "got": step.got} for step in misses[:_WORST_SHOWN]],
     }
 
 
-def _difference(before: tuple[str, dict[str, _Scored]], after: tuple[str, dict[str, _Scored]]) -> dict[str, Any]:
-    shared = [step for name, step in after[1].items() if name in before[1]]
-
-    def gaps(rate: str) -> list[Tally]:
-        return _by_scenario(shared, rate, lambda s: getattr(s.rates, rate) - getattr(before[1][s.id].rates, rate))
-
-    found = {rate: pooled_difference(gaps(rate)) for rate in RATES}
+def _difference(before_name: str, before: _ScoredFile, after_name: str, after: _ScoredFile) -> dict[str, Any]:
+    """Compare two files step by step, over the steps that both have."""
+    gains = [_gain(before[name], step) for name, step in after.items() if name in before]
+    by_rate = {rate: pooled_difference(_tallies(gains, rate)) for rate in RATES}
     return {
-        "name": after[0],
-        "minus": before[0],
-        **_counts(shared),
-        **{rate: each.difference for rate, each in found.items()},
-        "intervals": {rate: each.interval for rate, each in found.items()},
-        "p_values": {rate: each.p_value for rate, each in found.items()},
+        "name": after_name,
+        "minus": before_name,
+        **_counts(gains),
+        **{rate: found.difference for rate, found in by_rate.items()},
+        "intervals": {rate: found.interval for rate, found in by_rate.items()},
+        "p_values": {rate: found.p_value for rate, found in by_rate.items()},
     }
+
+
+def _gain(before: _ScoredStep, after: _ScoredStep) -> _ScoredStep:
+    """Return the later step with the change in each rate in place of that rate."""
+    return replace(after, rates=Match(*(new - old for old, new in zip(before.rates, after.rates, strict=True))))

@@ -1,7 +1,6 @@
 """The rows of a loaded `Dataset` in a temporary file, so that they take the same route as any other file."""
 
 import shutil
-import sys
 import tempfile
 import weakref
 from pathlib import Path
@@ -14,12 +13,6 @@ from .files import LocalFile
 from .sample import SAMPLE_NOTICE
 
 _BATCH_ROWS = 100
-
-
-def is_dataset(value: object) -> bool:
-    """Without importing `datasets`: whoever has one of its objects has done that."""
-    datasets = sys.modules.get("datasets")
-    return datasets is not None and isinstance(value, datasets.Dataset | datasets.IterableDataset)
 
 
 class SavedDataset:

@@ -1,116 +1,150 @@
 """A step's context: what the model is given when it is asked for that step. Training and replay both use it."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
 
-from ..problems import UsageError
-from ..templates.chat import Chat, Head, to_chat, to_exchange
+from ..templates import qwen35
+from ..templates.chat import Chat, requests_of, to_chat
 from ..tools import Tool, function_of, wrapped
 from ..trace import Trace
-from ..turns import Step, UserTurn
+from ..turns import Step, Turn, step_id, steps_of
+from .options import Options
 
-Reasoning = Literal["served", "keep", "last", "drop"]
-Tools = Literal["discovered", "listed"]
-KEEPS_REASONING = "/mmts/keeps_reasoning"
-"""In `extra`: every step has a think block, and not only those since the user last spoke."""
+# The benchmark's tool search answers like this: Successfully registered 2 tools: ['add_note', 'list_notes']
 _REGISTERED = r"Successfully registered \d+ tools?: \[([^\]]*)\]"
+_NAME_IN_LIST = r"[^\s,'\"\\]+"
 
 
 @dataclass(frozen=True)
-class Serving:
-    """How the model will be served."""
+class Context:
+    """The prompt of one step, followed by the reply that was recorded for it."""
 
-    reasoning: str = "served"
-    tools: str = "discovered"
+    id: str
+    system: str
+    tools: list[Tool]
+    turns: list[Turn]
+    """The history, and last the step itself, without its results."""
+    images: list[str]
+    keeps_reasoning: bool
+    """Whether every step has a think block, and not only those since the user last spoke."""
 
-    def __post_init__(self) -> None:
-        for name, valid in (("reasoning", get_args(Reasoning)), ("tools", get_args(Tools))):
-            if (value := getattr(self, name)) not in valid:
-                raise UsageError(f"--{name} cannot be {value!r}. Use one of: {', '.join(valid)}.")
+    @property
+    def reply(self) -> Step:
+        return steps_of(self.turns)[-1]
 
-
-def step_context(trace: Trace, number: int, serving: Serving, published: list[Tool] | None = None) -> Trace:
-    """The run up to and including the response of one step. `published` is that step's own list of tools."""
-    end = [position for position, turn in enumerate(trace.turns) if isinstance(turn, Step)][number] + 1
-    first_kept = {"keep": 0, "last": number, "drop": number + 1}.get(serving.reasoning)
-    if first_kept is None:
-        first_kept = max((n for n in _requests(trace.turns[:end])), default=0)
-    turns = [
-        replace(turn, reasoning="") if isinstance(turn, Step) and (turn.number or 0) < first_kept else turn
-        for turn in trace.turns[: end - 1]
-    ]
-    last = trace.steps[number]
-    turns.append(replace(last, reasoning=last.reasoning if number >= first_kept else "", results=[]))
-    shown = sum(len(step.images) for step in trace.steps[: number + 1])
-    if published is None:
-        published = _listed(trace.tools, _first_steps(trace, serving), number)
-    extra = trace.extra | ({KEEPS_REASONING: True} if serving.reasoning == "keep" else {})
-    name, images = f"{trace.id}_step{number}", trace.images[:shown]
-    return replace(trace, id=name, turns=turns, tools=published, images=images, extra=extra, step=number)
+    def chat(self, trained: Collection[int]) -> Chat:
+        """Lay the context out as a server does, with loss on the steps `trained`."""
+        chat = to_chat(self, trained)
+        chat.first_think_block = 0 if self.keeps_reasoning else chat.last_request
+        chat.system = self.system.strip()
+        chat.tools = [wrapped(tool) for tool in self.tools]
+        if chat.tools != self.tools:
+            chat.changes.note("a bare tool is put in the wrapper that servers require")
+        return chat
 
 
-def shared_rows(
-    trace: Trace, numbers: Iterable[int], serving: Serving, published: Mapping[int, list[Tool]]
-) -> list[list[int]]:
-    """Group the steps, so that the text of each opens the prompt of the next in its group."""
-    steps, first_steps = trace.steps, _first_steps(trace, serving)
-    requests = [] if serving.reasoning == "keep" else list(_requests(trace.turns))
-    rows: list[list[int]] = []
-    tools_before = None
-    for number in numbers:
-        tools = published[number] if number in published else _listed(trace.tools, first_steps, number)
-        before = rows[-1][-1] if rows and tools == tools_before else None
+class Contexts:
+    """The contexts of all the steps of one run."""
+
+    def __init__(self, trace: Trace, options: Options, published_tools: Mapping[int, list[Tool]]) -> None:
+        """`published_tools` has each step's own list of tools, where the source lists them step by step."""
+        self._trace = trace
+        self._steps = trace.steps
+        self._reasoning = options.reasoning
+        self._published_tools = published_tools
+        self._requests = requests_of(trace.turns)
+        self._listed_from = _first_steps_of_tools(self._steps) if options.tools == "discovered" else {}
+
+    def of(self, number: int) -> Context:
+        """Return the context of the step with this number."""
+        first_with_reasoning = self._first_step_with_reasoning(number)
+        turns: list[Turn] = []
+        steps_seen = 0
+        for turn in self._trace.turns:
+            if isinstance(turn, Step):
+                if steps_seen < first_with_reasoning:
+                    turn = replace(turn, reasoning="")
+                if steps_seen == number:
+                    turns.append(replace(turn, results=[]))
+                    break
+                steps_seen += 1
+            turns.append(turn)
+        return Context(
+            id=step_id(self._trace.id, number),
+            system=self._trace.system,
+            tools=self._tools_of(number),
+            turns=turns,
+            images=[image for step in self._steps[: number + 1] for image in step.images],
+            keeps_reasoning=self._reasoning == "keep",
+        )
+
+    def shared_rows(self, numbers: Iterable[int]) -> list[list[int]]:
+        """Group steps that can be trained in one row, because the text of each opens the prompt of the next."""
+        rows: list[list[int]] = []
+        for number in numbers:
+            if rows and self._opens_prompt(rows[-1][-1], number):
+                rows[-1].append(number)
+            else:
+                rows.append([number])
+        return rows
+
+    def _opens_prompt(self, earlier: int, later: int) -> bool:
+        """Say whether the context and the reply of one step stand unchanged in the context of a later one."""
+        if self._tools_of(earlier) != self._tools_of(later):
+            return False
+        if self._reasoning == "keep":
+            return True
+        if self._reasoning == "last" and self._steps[earlier].reasoning:
+            return False
         # Once the user speaks, the template drops the think blocks above, even the empty ones.
-        is_shared = before is not None and not any(before < request <= number for request in requests)
-        if is_shared and not (serving.reasoning == "last" and steps[rows[-1][-1]].reasoning):
-            rows[-1].append(number)
-        else:
-            rows.append([number])
-        tools_before = tools
-    return rows
+        return qwen35.first_step_with_think_block(self._requests, later) <= earlier
 
+    def _first_step_with_reasoning(self, number: int) -> int:
+        """In the context of step `number`, the steps before this one lose their reasoning."""
+        match self._reasoning:
+            case "keep":
+                return 0
+            case "last":
+                return number
+            case "drop":
+                return number + 1
+            case "served":
+                return qwen35.first_step_with_think_block(self._requests, number)
 
-def served_chat(context: Trace, trained: Iterable[int]) -> Chat:
-    """A context as the template lays it out, with loss on these steps."""
-    chat = to_chat(context, frozenset(trained))
-    chat.thinks_from = 0 if context.extra.get(KEEPS_REASONING) else chat.last_request
-    chat.head = Head(context.system.strip(), list(map(wrapped, context.tools)))
-    if chat.head.tools != context.tools:
-        chat.changes.note("a bare tool is put in the wrapper that servers require")
-    return chat
+    def _tools_of(self, number: int) -> list[Tool]:
+        if number in self._published_tools:
+            return self._published_tools[number]
+        if not self._listed_from:
+            return self._trace.tools
+        return [tool for tool in self._trace.tools if self._listed_from.get(_name_of(tool), 0) <= number]
 
 
 def registers_tools(result: str) -> bool:
+    """Say whether a result is that of a tool search which found something."""
     return bool(re.search(_REGISTERED, result))
 
 
-def _requests(turns: list[UserTurn | Step]) -> Iterator[int]:
-    """The numbers of the steps before which the user speaks."""
-    number, waiting = 0, list[UserTurn]()
-    for turn in turns:
-        if isinstance(turn, UserTurn):
-            waiting.append(turn)
-            continue
-        if to_exchange(waiting, Step(), is_first=not number).is_request:
-            yield number
-        number, waiting = number + 1, [UserTurn("", is_result=True) for _ in turn.results]
+def _first_steps_of_tools(steps: list[Step]) -> dict[str, int]:
+    """For each tool that a search registers, find the first step that lists it.
+
+    That is the step after the search, or the step of the tool's first call if that comes earlier.
+    """
+    first_steps: dict[str, int] = {}
+    for number, step in enumerate(steps):
+        for name in _registered_tools(step):
+            first_steps.setdefault(name, number + 1)
+    for number, step in enumerate(steps):
+        for call in step.calls:
+            if call.name in first_steps:
+                first_steps[call.name] = min(first_steps[call.name], number)
+    return first_steps
 
 
-def _first_steps(trace: Trace, serving: Serving) -> dict[str, int]:
-    """For each tool that a search result registers: the first step at which it is listed."""
-    found: dict[str, int] = {}
-    for number, step in enumerate(trace.steps if serving.tools == "discovered" else ()):
-        for names in (names for result in step.results for names in re.findall(_REGISTERED, result)):
-            for name in re.findall(r"[^\s,'\"\\]+", names):
-                found.setdefault(name, number + 1)
-    for number, step in enumerate(trace.steps if found else ()):
-        found |= {call.name: number for call in step.calls if found.get(call.name, 0) > number}
-    return found
+def _registered_tools(step: Step) -> list[str]:
+    lists = [names for result in step.results for names in re.findall(_REGISTERED, result)]
+    return [name for names in lists for name in re.findall(_NAME_IN_LIST, names)]
 
 
-def _listed(tools: list[Tool], first_steps: dict[str, int], number: int) -> list[Tool]:
-    if not first_steps:
-        return tools
-    return [tool for tool in tools if first_steps.get(str(function_of(tool).get("name")), 0) <= number]
+def _name_of(tool: Tool) -> str:
+    return str(function_of(tool).get("name"))

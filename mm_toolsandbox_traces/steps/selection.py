@@ -1,88 +1,123 @@
-"""Which runs are taken, and which scenarios are held out."""
+"""Which runs the options select: by model, by scenario and by verdict."""
 
-from collections.abc import Sequence
+import re
 from dataclasses import dataclass
-from functools import cached_property
 
 from ..corpus import Corpus
-from ..index.buckets import buckets_by_teacher, no_student_message
-from ..index.holdout import held_out, scenarios_of
+from ..index.buckets import buckets_by_teacher, choose_student, no_student_message
+from ..index.holdout import check_scenarios
 from ..index.index import Index
+from ..index.verdicts import Verdict
 from ..problems import UsageError
-from ..sources.configs import pick
+from ..sources.configs import pick, resolve_trace_config
+from ..sources.source import GRAINS, Source
+from .options import Options
 
-BUCKETS = ("1", "2", "3", "4", "other", "pending", "no_data")
-
-
-@dataclass
-class Filters:
-    """The arguments that `export`, `training_set` and `replay` share. `export` describes them."""
-
-    passed: bool = False
-    failed: bool = False
-    all_runs: bool = False
-    scenario: str | Sequence[str] = ()
-    bucket: str | int | None = None
-    teacher: str | None = None
-    student: str | None = None
-    holdout: float | None = None
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        self.scenario = [self.scenario] if isinstance(self.scenario, str) else list(self.scenario)
-        self.bucket = None if self.bucket is None else str(self.bucket)
-        if self.passed + self.failed + self.all_runs > 1:
-            raise UsageError("No run both passed and failed. Give only one of --passed, --failed and --all-runs.")
-        if self.teacher is not None and self.bucket is None:
-            raise UsageError("--teacher says whose buckets to use. Give --bucket too, or a config such as full_MODEL.")
+_BUCKETS = ("1", "2", "3", "4", "other", "pending", "no_data")
+_ANY_VERDICT = frozenset((True, False, None))
 
 
+@dataclass(frozen=True)
 class Selection:
-    def __init__(self, corpus: Corpus, filters: Filters, stage: str | None) -> None:
-        """The verdicts are read ahead only where a filter needs them."""
-        self._ahead, self._filters, self._stage = (
-            Corpus(corpus.source, corpus.on_error, filters.student),
-            filters,
-            stage,
-        )
-        index = self.index = self._ahead.index
-        self.scenarios = frozenset(filters.scenario) or None
-        if self.scenarios and (unknown := self.scenarios - set(known := scenarios_of(index))):
-            valid = ", ".join(known[:50]) + (", ..." if len(known) > 50 else "")
-            raise UsageError(f"There is no scenario {min(unknown)!r} in {index.source.label}. Use one of: {valid}.")
-        if filters.bucket is not None:
-            found = _bucket_scenarios(index, str(filters.bucket), filters.teacher)
-            self.scenarios = found if self.scenarios is None else found & self.scenarios
-        self.held = [] if filters.holdout is None else held_out(index, filters.holdout, filters.seed)
-        corpus.problems += self._ahead.problems
+    """The filters, with every default and bucket worked out."""
 
-    def takes(self, scenario: str, passed: bool | None) -> bool:
-        return (self.scenarios is None or scenario in self.scenarios) and self._takes_verdict(passed)
+    files: tuple[str, ...]
+    """The models whose files are read. A lone file may hold the runs of several models."""
+    models: frozenset[str] | None
+    scenarios: frozenset[str] | None
+    """None stands for all."""
+    verdicts: frozenset[bool | None]
 
-    def _takes_verdict(self, passed: bool | None) -> bool:
-        if self._filters.passed or self._filters.failed:
-            return passed is self._filters.passed
-        if self._stage == "kto":
-            return passed is not None
-        if self._stage is None or self._filters.all_runs:
-            return True
-        return not self._is_judged if passed is None else passed
+    def takes(self, verdict: Verdict) -> bool:
+        is_of_model = self.models is None or verdict.model in self.models
+        return is_of_model and self.takes_row(verdict.scenario, verdict.passed)
 
-    @cached_property
-    def _is_judged(self) -> bool:
-        """A file of plain chats has no verdicts, and all its runs are meant for training."""
-        return any(verdict.passed is not None for verdict in self.index.recorded)
+    def takes_row(self, scenario: str, passed: bool | None) -> bool:
+        """Apply the filters to a row of a config, whose name has chosen the model already."""
+        is_of_scenario = self.scenarios is None or scenario in self.scenarios
+        return is_of_scenario and passed in self.verdicts
 
 
-def _bucket_scenarios(index: Index, wanted: str, teacher: str | None) -> frozenset[str]:
-    wanted = pick(wanted, BUCKETS, "bucket", index.source.label, by_prefix=False)
+def select(corpus: Corpus, options: Options) -> Selection:
+    """Work out what the options select in this source. Without a stage, each config chooses its own models."""
+    source = corpus.source
+    models = None if options.stage is None else _chosen_models(corpus, options)
+    files = source.models if models is None or source.is_lone_file else models
+    return Selection(
+        files=tuple(files),
+        models=None if models is None else frozenset(models),
+        scenarios=_chosen_scenarios(corpus, options),
+        verdicts=_chosen_verdicts(corpus, options, files),
+    )
+
+
+def _chosen_models(corpus: Corpus, options: Options) -> list[str]:
+    """Return the models that the configs name. Without configs, return the teachers, or all models for `kto`."""
+    source = corpus.source
+    known = source.models
+    if source.is_lone_file:  # there the records name the models, and elsewhere the files do
+        known = sorted({verdict.model for verdict in corpus.verdicts()})
+    if options.configs:
+        named = (model for config in options.configs for model in _models_of_config(config, known, source))
+        return list(dict.fromkeys(named))
+    if options.stage == "kto":
+        return known
+    if source.is_lone_file and len(known) < 2:  # rows of one model are the user's own choice
+        return known
+    student = choose_student(known, corpus.named_student, source.label)
+    return [model for model in known if model != student]
+
+
+def _models_of_config(config: str, known: list[str], source: Source) -> list[str]:
+    """The grain of the config does not matter, so it need not be one that the source has."""
+    if config in GRAINS:
+        return known
+    of_one_model = re.fullmatch("(?:full|per_step)_(.+)", config)
+    if source.is_lone_file and of_one_model:
+        return [pick(of_one_model[1], known, "model", source.label)]
+    name = resolve_trace_config(source, re.sub("^full_", "per_step_", config))
+    return known if name in GRAINS else [name.removeprefix("per_step_")]
+
+
+def _chosen_scenarios(corpus: Corpus, options: Options) -> frozenset[str] | None:
+    chosen = None
+    if options.scenario:
+        check_scenarios(corpus.index, options.scenario)
+        chosen = frozenset(options.scenario)
+    if options.bucket is not None:
+        in_bucket = _bucket_scenarios(corpus.index, options.bucket, options.teacher)
+        chosen = in_bucket if chosen is None else chosen & in_bucket
+    return chosen
+
+
+def _bucket_scenarios(index: Index, bucket: str, teacher: str | None) -> frozenset[str]:
+    label = index.source.label
+    bucket = pick(bucket, _BUCKETS, "bucket", label, by_prefix=False)
     if index.student is None:
         raise UsageError(no_student_message(list(index.statuses)))
     buckets = buckets_by_teacher(index.statuses, index.student)
     teachers = list(buckets)
     if not teachers:
-        raise UsageError(f"{index.source.label} has only the student, and so no buckets. Leave out --bucket.")
+        raise UsageError(f"{label} has only the student, and so no buckets. Leave out --bucket.")
     if teacher is None and len(teachers) > 1:
         raise UsageError(f"Each teacher has its own buckets. Give --teacher, one of: {', '.join(teachers)}.")
-    teacher = teachers[0] if teacher is None else pick(teacher, teachers, "teacher", index.source.label)
-    return frozenset(name for name, found in buckets[teacher].items() if found == wanted)
+    teacher = teachers[0] if teacher is None else pick(teacher, teachers, "teacher", label)
+    return frozenset(scenario for scenario, its_bucket in buckets[teacher].items() if its_bucket == bucket)
+
+
+def _chosen_verdicts(corpus: Corpus, options: Options, files: list[str]) -> frozenset[bool | None]:
+    if options.passed:
+        return frozenset([True])
+    if options.failed:
+        return frozenset([False])
+    if options.stage == "kto":  # the verdict is its label
+        return frozenset([True, False])
+    if options.stage is None or options.all_runs:
+        return _ANY_VERDICT
+    # A file of plain chats has no verdicts, and all its runs are meant for training.
+    is_judged = _has_verdict(corpus.verdicts(files)) or _has_verdict(corpus.verdicts())
+    return frozenset([True]) if is_judged else _ANY_VERDICT
+
+
+def _has_verdict(verdicts: list[Verdict]) -> bool:
+    return any(verdict.passed is not None for verdict in verdicts)

@@ -1,24 +1,16 @@
-"""Make a trace alternate strictly between prompts and replies, and note what that changes."""
+"""A chat: turns made to alternate strictly between prompts and replies, as templates and trainers need them."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from operator import is_
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
-from ..problems import Problem, RecordFault, TraceError, counted
+from ..problems import RecordFault
 from ..tools import Tool
-from ..trace import UNPLACED, Trace
-from ..turns import IMAGE_MARKER, Call, Step, UserTurn, count_placeholders
-from .markup import result_text, think_text
+from ..turns import IMAGE_MARKER, Call, Step, Turn, UserTurn, count_placeholders, has_broken_call, reply_texts
+from . import qwen35
 
-CONTROL_TOKEN = r"<\|\w{1,40}\|>"
-"""Such as `<|im_end|>`: a tokenizer obeys it wherever it stands."""
-THINK_TAG = "</?think>"
-CANNOT_EXPORT = "cannot be exported or collated"
-_ENTITIES = {"<": "&lt;", "[": "&#91;", "{": "&#123;"}
-Rendered = TypeVar("Rendered")
-Piece = TypeVar("Piece", "Head", "Exchange")
+_ENTITIES = {"<": "&lt;"}
 
 
 class Changes(dict[str, None]):
@@ -30,201 +22,205 @@ class Changes(dict[str, None]):
     def escape(self, text: str, markup: str) -> str:
         """Keep whatever matches the pattern `markup` as text, by writing its first character as an entity."""
 
-        def replace(match: re.Match[str]) -> str:
-            escaped = _ENTITIES.get(match[0][0], f"&#{ord(match[0][0])};") + match[0][1:]
+        def as_entity(match: re.Match[str]) -> str:
+            first = match[0][0]
+            escaped = _ENTITIES.get(first, f"&#{ord(first)};") + match[0][1:]
             self.note(f"{match[0]} would be read as markup, and is written {escaped}")
             return escaped
 
-        return re.sub(markup, replace, text)
+        return re.sub(markup, as_entity, text)
 
 
-@dataclass(frozen=True)
-class Head:
-    """What stands before the first prompt."""
-
-    system: str
-    tools: list[Tool]
-    memo: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Exchange:
-    """What the agent was given, and its reply. The prompt is either `results` or, if there are none, `user`."""
+    """A prompt, and the agent's reply to it. The prompt is either `results` or, if there are none, `user`."""
 
     user: str
     results: list[str]
     reasoning: str
     text: str
     calls: list[Call]
-    """Only calls whose arguments are an object."""
+    """Only the calls whose arguments are an object. A broken call stands in `text`."""
     placeholders: int
+    """How many images the prompt shows."""
+    is_request: bool
+    """Whether the prompt is the user's own word, and not tool results."""
     changes: Changes
-    memo: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def prompt(self) -> str:
         """The prompt as the text of a user turn."""
-        return "\n".join(map(result_text, self.results)) if self.results else self.user
+        return qwen35.results_text(self.results) or self.user
 
     @property
-    def is_request(self) -> bool:
-        """Whether Qwen3.5's template takes the prompt for the user's own word, and not for results."""
-        text = "" if self.results else self.user.strip()
-        return not self.results and not (text.startswith("<tool_response>") and text.endswith("</tool_response>"))
+    def trimmed_prompt(self) -> str:
+        """The prompt as Qwen3.5's template writes it, which trims each message."""
+        return qwen35.results_text(map(str.strip, self.results)) or self.user.strip()
 
-    def said(self, changes: Changes) -> str:
-        """The reply's reasoning and visible text as one text."""
-        reasoning, text = (changes.escape(part, THINK_TAG) for part in (self.reasoning, self.text))
-        return think_text(reasoning) + text if reasoning else text
+    @property
+    def action(self) -> str:
+        """The reply's visible text and calls, in Qwen3.5's markup."""
+        return qwen35.action_text(self.text, self.calls)
+
+    def reasoning_and_text(self, changes: Changes) -> str:
+        """Write the reply without its calls, and with a think block only if it has reasoning."""
+        reasoning = changes.escape(self.reasoning, qwen35.THINK_TAG)
+        text = changes.escape(self.text, qwen35.THINK_TAG)
+        return qwen35.think_text(reasoning) + text if reasoning else text
+
+    def reply(self, changes: Changes, *, with_think_block: bool, markup: str = qwen35.CONTROL_TOKEN) -> str:
+        """Write the whole reply, for a trainer that looks for think tags and obeys whatever matches `markup`."""
+        pattern = f"{qwen35.THINK_TAG}|{markup}"
+        reasoning = changes.escape(self.reasoning, pattern)
+        action = changes.escape(self.action, pattern)
+        return qwen35.think_text(reasoning) + action if with_think_block else action
 
 
 @dataclass
 class Chat:
+    """What one training row or one request holds, before it is written in anyone's format."""
+
     id: str
-    head: Head
+    system: str
+    tools: list[Tool]
     exchanges: list[Exchange]
     """One for each step, up to the last that carries loss."""
     trained: frozenset[int]
-    """The steps that carry loss."""
-    is_per_step: bool
+    """The numbers of the steps that carry loss."""
     images: list[str]
-    """One for each marker in the prompts."""
+    """One for each placeholder in the prompts."""
     changes: Changes
-    thinks_from: int = 0
+    """Whoever writes the chat out adds to these."""
+    first_think_block: int = 0
     """The first step that has a think block, be it empty."""
 
     @property
     def last_request(self) -> int:
-        return next((n for n in reversed(range(len(self.exchanges))) if self.exchanges[n].is_request), 0)
+        """The last step before which the user speaks."""
+        requests = (number for number, exchange in enumerate(self.exchanges) if exchange.is_request)
+        return qwen35.first_step_with_think_block(requests, len(self.exchanges) - 1)
 
-    def rendered(self, render: Callable[[Piece, Changes], Rendered], piece: Piece) -> Rendered:
-        return rendered(render, piece, self.changes)
-
-
-def rendered(render: Callable[[Piece, Changes], Rendered], piece: Piece, changes: Changes) -> Rendered:
-    """What `render` makes of the head or of an exchange. The rows of one run share these, and so the work."""
-    if (found := piece.memo.get(render)) is None:
-        found = piece.memo[render] = render(piece, own := Changes()), own
-    if found[1]:
-        changes.update(found[1])
-    result: Rendered = found[0]
-    return result
+    def has_think_block(self, number: int) -> bool:
+        return number >= self.first_think_block
 
 
-class ChatMaker:
-    """Makes the chats of traces in order. A trace that shares its first turns with the last shares their exchanges."""
+class Conversation(Protocol):
+    """What a chat is made from: a `Trace`, or a step's `Context`."""
 
-    def __init__(self) -> None:
-        self._head = Head("", [])
-        self._turns: list[UserTurn | Step] = []
-        self._exchanges: list[Exchange] = []
-
-    def chat(self, trace: Trace, trained: frozenset[int] | None = None) -> Chat:
-        """By default, loss is on the last step of a per-step row and on every step of a run, unless it is marked.
-
-        Raises `TraceError` if the images cannot be placed, and `RecordFault` if the trace cannot be trained on.
-        """
-        try:
-            exchanges, waiting = self._read(trace)
-        except RecordFault:
-            check_placeholders(trace)
-            raise
-        after = sum(exchange.placeholders for exchange in exchanges)
-        check_placeholders(trace, after + count_placeholders(list(waiting)))
-        if not exchanges:
-            raise RecordFault("the agent never responds")
-        if trained is None:
-            numbered = list(enumerate(trace.steps))
-            trained = frozenset(n for n, step in (numbered if trace.step is None else numbered[-1:]) if step.loss)
-        if not trained:
-            raise RecordFault("it has no reply that may carry loss")
-        kept, changes = exchanges[: max(trained) + 1], Changes()
-        for exchange in (exchange for exchange in kept if exchange.changes):
-            changes.update(exchange.changes)
-        images = trace.images[: sum(exchange.placeholders for exchange in kept)]
-        if waiting or len(kept) < len(exchanges):
-            their = ", with their images" if len(images) < len(trace.images) else ""
-            last = "the last step" if len(kept) == len(exchanges) else "the last step that is trained on"
-            changes.note(f"turns after {last} carry no loss, and are left out{their}")
-        if trace.tools is not self._head.tools or trace.system != self._head.system:
-            self._head = Head(trace.system, trace.tools)
-        return Chat(trace.id, self._head, kept, trained, trace.step is not None, images, changes)
-
-    def _read(self, trace: Trace) -> tuple[list[Exchange], list[UserTurn]]:
-        """The exchanges, and the turns after the last step."""
-        start = len(self._turns) if self._is_extended_by(trace.turns) else 0
-        exchanges, waiting = (self._exchanges.copy(), _results(trace.turns[start - 1])) if start else ([], [])
-        end = start
-        for position, turn in enumerate(trace.turns[start:], start + 1):
-            if isinstance(turn, Step):
-                exchanges.append(to_exchange(waiting, turn, is_first=not exchanges))
-                waiting, end = _results(turn), position
-            else:
-                waiting.append(turn)
-        self._turns, self._exchanges = trace.turns[:end], exchanges
-        return exchanges, waiting
-
-    def _is_extended_by(self, turns: list[UserTurn | Step]) -> bool:
-        """The last step is a new object in the next row, where it has its results."""
-        if not 0 < len(self._turns) <= len(turns) or not all(map(is_, self._turns[:-1], turns)):
-            return False
-        old, new = self._turns[-1], turns[len(self._turns) - 1]
-        if not (isinstance(old, Step) and isinstance(new, Step) and len(old.calls) == len(new.calls)):
-            return False
-        return (old.reasoning, old.text) == (new.reasoning, new.text) and all(map(is_, old.calls, new.calls))
+    @property
+    def id(self) -> str: ...
+    @property
+    def system(self) -> str: ...
+    @property
+    def tools(self) -> list[Tool]: ...
+    @property
+    def turns(self) -> list[Turn]: ...
+    @property
+    def images(self) -> list[str]: ...
 
 
-def to_chat(trace: Trace, trained: frozenset[int] | None = None) -> Chat:
-    return ChatMaker().chat(trace, trained)
+def to_chat(conversation: Conversation, trained: Collection[int], exchanges: list[Exchange] | None = None) -> Chat:
+    """Make the chat that has loss on the steps `trained`. Raises `RecordFault` if it cannot be trained on.
 
+    A caller that has the conversation's `exchanges` already may give them.
+    """
+    if exchanges is None:
+        exchanges = list(exchanges_of(conversation.turns))
+    if not exchanges:
+        raise RecordFault("the agent never responds")
+    if not trained:
+        raise RecordFault("it has no reply that may carry loss")
+    kept = exchanges[: max(trained) + 1]
+    images = conversation.images[: sum(exchange.placeholders for exchange in kept)]
 
-def to_exchange(given: list[UserTurn], step: Step, *, is_first: bool) -> Exchange:
-    if any(IMAGE_MARKER in text for text in (step.reasoning, step.text, *(str(c.arguments) for c in step.calls))):
-        raise RecordFault("an image stands in the agent's own turn")
     changes = Changes()
-    user, results = _prompt(given, is_first, changes)
-    if any(call.is_broken for call in step.calls):
-        changes.note("a call whose arguments are broken is written as assistant text")
-    calls, placeholders = [call for call in step.calls if not call.is_broken], count_placeholders(list(given))
-    return Exchange(user, results, step.reasoning, visible_text(step), calls, placeholders, changes)
+    for exchange in kept:
+        if exchange.changes:
+            changes.update(exchange.changes)
+    their_images = ", with their images" if len(images) < len(conversation.images) else ""
+    if len(kept) < len(exchanges):
+        changes.note(f"turns after the last step that is trained on carry no loss, and are left out{their_images}")
+    elif not _ends_with_reply(conversation.turns):
+        changes.note(f"turns after the last step carry no loss, and are left out{their_images}")
+    return Chat(conversation.id, conversation.system, conversation.tools, kept, frozenset(trained), images, changes)
+
+
+def exchanges_of(turns: Sequence[Turn], start: int = 0) -> Iterator[Exchange]:
+    """Yield the exchange of each step, from step `start` on. Raises `RecordFault`."""
+    for number, (given, step) in enumerate(_prompts_and_steps(turns)):
+        if number >= start:
+            yield _to_exchange(given, step, is_first=number == 0)
+
+
+def requests_of(turns: Sequence[Turn]) -> list[int]:
+    """Return the numbers of the steps before which the user speaks."""
+    requests = []
+    for number, (given, _) in enumerate(_prompts_and_steps(turns)):
+        user, results = _join_prompt(given, number == 0, Changes())
+        if _is_request(user, results):
+            requests.append(number)
+    return requests
 
 
 def visible_text(step: Step) -> str:
-    """The step's text, then each broken call as it was written."""
-    broken = (f"{c.name}: {c.arguments}" if c.name else str(c.arguments) for c in step.calls if c.is_broken)
-    return "\n\n".join([step.text, *broken]).strip()
+    """Return the step's text, then each broken call as it was written."""
+    pieces = [step.text]
+    for call in step.calls:
+        if call.is_broken:
+            pieces.append(f"{call.name}: {call.arguments}" if call.name else str(call.arguments))
+    return "\n\n".join(pieces).strip()
 
 
-def misplacement(images: int, placeholders: int, extra: dict[str, Any]) -> str | None:
-    """Why the images cannot be placed, if they cannot. A step answers for the run that it was cut from."""
-    subject = "It"
-    if isinstance(of_run := extra.get(UNPLACED), dict):
-        subject, images, placeholders = "Its run", of_run.get("images", 0), of_run.get("placeholders", 0)
-    if images == placeholders:
-        return None
-    counts = f"{counted(images, 'image')} but {counted(placeholders, 'placeholder')}"
-    return f"{subject} has {counts}, so it {CANNOT_EXPORT}. Give each image one {IMAGE_MARKER}, or leave the run out."
+def _prompts_and_steps(turns: Sequence[Turn]) -> Iterator[tuple[list[UserTurn], Step]]:
+    """Yield each step with all that the agent was given since the step before."""
+    given: list[UserTurn] = []
+    for turn in turns:
+        if isinstance(turn, UserTurn):
+            given.append(turn)
+        else:
+            yield given, turn
+            given = [UserTurn(result, is_result=True) for result in turn.results]
 
 
-def check_placeholders(trace: Trace, placeholders: int | None = None) -> None:
-    found = trace.placeholders if placeholders is None else placeholders
-    if message := misplacement(len(trace.images), found, trace.extra):
-        raise TraceError.of(Problem("error", message, id=trace.id, path="$.image"))
+def _to_exchange(given: list[UserTurn], step: Step, *, is_first: bool) -> Exchange:
+    if any(IMAGE_MARKER in text for text in reply_texts(step)):
+        raise RecordFault("an image stands in the agent's own turn")
+    changes = Changes()
+    user, results = _join_prompt(given, is_first, changes)
+    if has_broken_call(step):
+        changes.note("a call whose arguments are broken is written as assistant text")
+    return Exchange(
+        user=user,
+        results=results,
+        reasoning=step.reasoning,
+        text=visible_text(step),
+        calls=[call for call in step.calls if not call.is_broken],
+        placeholders=count_placeholders(given),
+        is_request=_is_request(user, results),
+        changes=changes,
+    )
 
 
-def _results(turn: UserTurn | Step) -> list[UserTurn]:
-    return [UserTurn(result, is_result=True) for result in turn.results] if isinstance(turn, Step) else []
-
-
-def _prompt(turns: list[UserTurn], is_first: bool, changes: Changes) -> tuple[str, list[str]]:
-    if not turns:
+def _join_prompt(given: list[UserTurn], is_first: bool, changes: Changes) -> tuple[str, list[str]]:
+    """Make one prompt of the turns before a step. It is either a user's text or a list of results."""
+    if not given:
         changes.note("a step has no prompt of its own, so an empty user turn stands before it")
-    elif is_first and any(turn.is_result for turn in turns):
+        return "", []
+    if is_first and any(turn.is_result for turn in given):
         # Qwen's template refuses a dialogue whose only prompts are tagged as results.
         changes.note("a result before the first step is written as the user's text")
-        return "\n\n".join(turn.text for turn in turns), []
-    elif all(turn.is_result for turn in turns):
-        return "", [turn.text for turn in turns]
-    elif len(turns) > 1:
+        return "\n\n".join(turn.text for turn in given), []
+    if all(turn.is_result for turn in given):
+        return "", [turn.text for turn in given]
+    if len(given) > 1:
         changes.note("a user turn is joined with the user turns or results next to it")
-    return "\n\n".join(result_text(turn.text) if turn.is_result else turn.text for turn in turns), []
+    texts = [qwen35.results_text([turn.text]) if turn.is_result else turn.text for turn in given]
+    return "\n\n".join(texts), []
+
+
+def _is_request(user: str, results: list[str]) -> bool:
+    return not results and qwen35.is_request(user)
+
+
+def _ends_with_reply(turns: list[Turn]) -> bool:
+    return isinstance(turns[-1], Step) and not turns[-1].results

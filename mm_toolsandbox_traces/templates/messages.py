@@ -1,72 +1,106 @@
-"""A trace as chat messages: for a chat template, and for an OpenAI-compatible server."""
+"""Write chat messages: for `apply_chat_template`, and for an OpenAI-compatible server."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from ..jsontext import dumps
-from ..reading.replies import END_THINK
-from ..trace import Trace
-from ..turns import UserTurn
-from .chat import CONTROL_TOKEN, Chat, check_placeholders, visible_text
-from .markup import content_parts
-
-Message = dict[str, Any]
+from ..jsontext import Json, dumps, loads
+from ..tools import Tool
+from ..turns import IMAGE_MARKER, UserTurn
+from . import qwen35
+from .chat import Chat, Conversation, Exchange, visible_text
 
 
-def template_messages(trace: Trace) -> list[Message]:
-    """A processor takes only lists of parts, and a text model's template only strings."""
-    check_placeholders(trace)
-    content: Callable[[str], Any] = content_parts if trace.images else str
-    messages = [{"role": "system", "content": content(trace.system)}] if trace.system else []
-    for turn in trace.turns:
+def template_messages(conversation: Conversation) -> list[Json]:
+    """Write every turn as it is. A processor takes only lists of parts, and a text model's template only strings."""
+    content: Callable[[str], Any] = content_parts if conversation.images else str
+    messages = []
+    if conversation.system:
+        messages.append({"role": "system", "content": content(conversation.system)})
+    for turn in conversation.turns:
         if isinstance(turn, UserTurn):
             messages.append({"role": "tool" if turn.is_result else "user", "content": content(turn.text)})
             continue
         reply = {"role": "assistant", "content": content(visible_text(turn))}
-        if turn.reasoning or END_THINK in turn.text:  # without the key, a template would cut the text at the tag
+        if _needs_reasoning_key(turn.reasoning, turn.text):
             reply["reasoning_content"] = turn.reasoning
-        if calls := [call for call in turn.calls if not call.is_broken]:
+        calls = [call for call in turn.calls if not call.is_broken]
+        if calls:
             reply["tool_calls"] = [tool_call(call.name, call.arguments, call.extra.get("id")) for call in calls]
-        messages += [reply, *({"role": "tool", "content": content(result)} for result in turn.results)]
+        messages.append(reply)
+        messages += [{"role": "tool", "content": content(result)} for result in turn.results]
     return messages
 
 
-def request_messages(chat: Chat, image_urls: list[str]) -> list[Message]:
-    """The prompt of the chat's last step. Text is escaped as it is in training."""
+def request_messages(chat: Chat, image_urls: list[str]) -> list[Json]:
+    """Write the prompt of the chat's last step for a server, with each image as its URL."""
     urls = iter(image_urls)
 
-    def plain(text: str) -> str:
-        return chat.changes.escape(text, CONTROL_TOKEN)
+    def content(text: str) -> str | list[Json]:
+        if IMAGE_MARKER not in text:
+            return text
+        return [
+            {"type": "image_url", "image_url": {"url": next(urls)}} if part["type"] == "image" else part
+            for part in content_parts(text)
+        ]
 
-    messages: list[Message] = [{"role": "system", "content": plain(chat.head.system)}] if chat.head.system else []
-    ids: list[str] = []
+    messages: list[Json] = []
+    if chat.system:
+        messages.append({"role": "system", "content": _escaped(chat, chat.system)})
+    call_ids: list[str] = []
     for number, exchange in enumerate(chat.exchanges):
         for position, result in enumerate(exchange.results):
-            name = ids[position] if position < len(ids) else f"call_{number}_r{position}"
-            messages.append({"role": "tool", "tool_call_id": name, "content": _with_urls(plain(result), urls)})
+            call_id = call_ids[position] if position < len(call_ids) else f"call_{number}_r{position}"
+            messages.append({"role": "tool", "tool_call_id": call_id, "content": content(_escaped(chat, result))})
         if not exchange.results:
-            messages.append({"role": "user", "content": _with_urls(plain(exchange.user), urls)})
-        if number == len(chat.exchanges) - 1:
-            break
-        ids = [f"call_{number}_{position}" for position in range(len(exchange.calls))]
-        reply: Message = {"role": "assistant", "content": plain(exchange.text)}
-        if exchange.reasoning or END_THINK in exchange.text:
-            reply["reasoning_content"] = plain(exchange.reasoning)
-        if exchange.calls:
-            pairs = zip(exchange.calls, ids, strict=True)
-            reply["tool_calls"] = [tool_call(call.name, plain(dumps(call.arguments)), name) for call, name in pairs]
-        messages.append(reply)
+            messages.append({"role": "user", "content": content(_escaped(chat, exchange.user))})
+        if number < len(chat.exchanges) - 1:
+            call_ids = [f"call_{number}_{position}" for position in range(len(exchange.calls))]
+            messages.append(_earlier_reply(chat, exchange, call_ids))
     return messages
 
 
-def tool_call(name: str, arguments: object, call_id: object = None) -> Message:
+def prompt_tools(chat: Chat) -> list[Tool]:
+    """Return the chat's tools, escaped as they are in training."""
+    tools: list[Tool] = loads(_escaped(chat, dumps(chat.tools)))
+    return tools
+
+
+def tool_call(name: str, arguments: object, call_id: object = None) -> Json:
     call = {"type": "function", "function": {"name": name, "arguments": arguments}}
     return call if call_id is None else {"id": call_id, **call}
 
 
-def _with_urls(text: str, urls: Iterator[str]) -> str | list[Message]:
-    parts: list[Message] = [
-        {"type": "image_url", "image_url": {"url": next(urls)}} if part["type"] == "image" else part
-        for part in content_parts(text)
-    ]
-    return parts if any(part["type"] != "text" for part in parts) else text
+def content_parts(text: str) -> list[dict[str, str]]:
+    """Split a text into parts as `transformers` takes them, with an image part for each placeholder."""
+    parts = []
+    for position, piece in enumerate(text.split(IMAGE_MARKER)):
+        if position > 0:
+            parts.append({"type": "image"})
+        if piece:
+            parts.append(text_part(piece))
+    return parts or [text_part("")]
+
+
+def text_part(text: str) -> dict[str, str]:
+    return {"type": "text", "text": text}
+
+
+def _earlier_reply(chat: Chat, exchange: Exchange, call_ids: list[str]) -> Json:
+    reply: Json = {"role": "assistant", "content": _escaped(chat, exchange.text)}
+    if _needs_reasoning_key(exchange.reasoning, exchange.text):
+        reply["reasoning_content"] = _escaped(chat, exchange.reasoning)
+    if exchange.calls:
+        reply["tool_calls"] = [
+            tool_call(call.name, _escaped(chat, dumps(call.arguments)), call_id)
+            for call, call_id in zip(exchange.calls, call_ids, strict=True)
+        ]
+    return reply
+
+
+def _needs_reasoning_key(reasoning: str, text: str) -> bool:
+    """Without `reasoning_content`, be it empty, a template would cut a text at its closing think tag."""
+    return bool(reasoning) or qwen35.END_THINK in text
+
+
+def _escaped(chat: Chat, text: str) -> str:
+    return chat.changes.escape(text, qwen35.CONTROL_TOKEN)

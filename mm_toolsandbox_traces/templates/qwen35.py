@@ -1,7 +1,13 @@
-"""Qwen3.5's markup for a call, both ways: `<function=NAME>`, with a `<parameter=NAME>` for each argument."""
+"""All that is particular to Qwen3.5, the dataset's student: its tags, its layout, its history rule, its image tokens.
 
+The text made here has to match that of the model's chat template to the letter, and the trainer tests hold it so.
+The one exception is the prose around the tools, which is ours unless it is read from the template.
+"""
+
+import json
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..jsontext import dumps, loads
@@ -9,58 +15,246 @@ from ..problems import RecordFault
 from ..tools import Tool, declared_types
 from ..turns import Call
 
+MODEL = "Qwen/Qwen3.5-9B"
+
+# Tags. The dataset's records and Hermes' format use the first three pairs too.
+
+THINK = "<think>"
+END_THINK = "</think>"
+CALL = "<tool_call>"
+END_CALL = "</tool_call>"
+RESULT = "<tool_response>"
+END_RESULT = "</tool_response>"
+FUNCTION = "<function="
+END_FUNCTION = "</function>"
+PARAMETER = "<parameter="
+END_PARAMETER = "</parameter>"
+START_OF_TURN = "<|im_start|>"
+END_OF_TURN = "<|im_end|>"
+STOP_TOKENS = ("<|endoftext|>", END_OF_TURN)
+
+CONTROL_TOKEN = r"<\|\w{1,40}\|>"
+"""A pattern for tokens such as `<|im_end|>`, which the tokenizer obeys wherever they stand."""
+THINK_TAG = "</?think>"
+"""A pattern for both tags of a think block."""
+
+
+# The layout of a dialogue.
+
+USER_TO_AGENT = f"{END_OF_TURN}\n{START_OF_TURN}assistant\n"
+AGENT_TO_USER = f"{END_OF_TURN}\n{START_OF_TURN}user\n"
+BETWEEN_RESULTS = f"\n{END_RESULT}\n{RESULT}\n"
+
+
+def system_turn(text: str) -> str:
+    return f"{START_OF_TURN}system\n{text}{END_OF_TURN}\n"
+
+
+def prompt_turn(text: str) -> str:
+    """Render a user turn, and the header of the reply that follows it."""
+    return f"{START_OF_TURN}user\n{text}{USER_TO_AGENT}"
+
+
+def think_text(reasoning: str) -> str:
+    return f"{THINK}\n{reasoning}\n{END_THINK}\n\n"
+
+
+def results_text(results: Iterable[str]) -> str:
+    """Render tool results as the text of a user turn."""
+    return "\n".join(f"{RESULT}\n{result}\n{END_RESULT}" for result in results)
+
+
+def generated_text(reasoning: str, action: str) -> str:
+    """Return the part of a reply that the model writes, and that therefore carries loss.
+
+    The prompt opens the think block. With thinking off, the prompt closes it too.
+    """
+    block = think_text(reasoning).removeprefix(f"{THINK}\n") if reasoning else ""
+    return block + action + END_OF_TURN
+
+
+# The history rule: only the replies since the user's last request have a think block.
+
+
+def is_request(user_text: str) -> bool:
+    """Say whether the template takes a user turn for the user's own word, and not for tool results."""
+    text = user_text.strip()
+    return not (text.startswith(RESULT) and text.endswith(END_RESULT))
+
+
+def first_step_with_think_block(requests: Iterable[int], last_step: int) -> int:
+    """Apply the history rule to a dialogue that ends with `last_step`.
+
+    `requests` are the numbers of the steps before which the user speaks.
+    """
+    return max((number for number in requests if number <= last_step), default=0)
+
+
+# The tools in the system turn.
+
+ToolPrompt = tuple[str, str]
+"""The text before a list of tools, and the text after it."""
+
+OUR_TOOL_PROMPT: ToolPrompt = (
+    "Your tools, one on each line:\n\n<tools>\n",
+    "\n</tools>\n\nTo use a tool, end your reply with a block like this one, with a parameter for each argument:\n\n"
+    "<tool_call>\n<function=NAME>\n<parameter=ARGUMENT>\nVALUE\n</parameter>\n</function>\n</tool_call>",
+)
+"""For where the model's own words are not known. This package holds no copy of them."""
+
+EXTRA_TOOL_PROMPT_TOKENS = 150
+"""The model's own words are longer than ours: by 147 of SmolLM2's tokens, and by 149 of GPT-2's."""
+
+
+def system_text(system: str, tools: Sequence[Tool], tool_prompt: ToolPrompt | None = None) -> str:
+    """Render the tools and then the system prompt, as the text of the system turn."""
+    if not tools:
+        return system
+    before, after = tool_prompt or OUR_TOOL_PROMPT
+    block = before + "\n".join(map(dumps, tools)) + after
+    return f"{block}\n\n{system}" if system else block
+
+
+# TRL's exported script holds a copy of this function, so it uses nothing else of this module.
+def template_wording(processor: Any) -> tuple[str, str] | None:
+    """The text before and after the tools in the model's system turn, if it teaches Qwen3.5's tags for calls."""
+    tool = {"type": "function", "function": {"name": "probe"}}
+    turns = [{"role": role, "content": [{"type": "text", "text": "PROBE"}]} for role in ("system", "user")]
+    try:
+        bare, listed = (
+            processor.apply_chat_template(turns, tools=tools, tokenize=False).partition("PROBE")[0]
+            for tools in (None, [tool])
+        )
+    except Exception:  # no template, or one that refuses a system turn or tools, with any error it likes
+        return None
+    before, _, after = listed.removeprefix(bare).partition(json.dumps(tool))
+    return (before, after.removesuffix("\n\n")) if "<function=" in after else None
+
+
+# Calls: `<function=NAME>`, with a `<parameter=NAME>` for each argument.
+
 CALL_START = re.compile(r"<tool_call>\s{0,9}<function=([^\n>]{1,200})>")
 _CALL_END = re.compile(r"\s*</function>\s*</tool_call>")
-_PARAMETER = re.compile(r"\s*<parameter=(?:([^\n<]{0,200})>\n|([^\n>]{0,200})>)")
+# The template starts a value on a new line. A model may start it on the line of its tag.
+_PARAMETER_START = re.compile(r"\s*<parameter=(?:(?P<own_line>[^\n<]{0,200})>\n|(?P<same_line>[^\n>]{0,200})>)")
 # A value ends where the template would have ended it, so that it may hold the tags. Failing that, at any closing tag.
 _VALUE_END = re.compile(r"\n</parameter>(?=\n<parameter=[^\n<]{0,200}>\n|\n</function>\n</tool_call>)")
 _LOOSE_VALUE_END = re.compile(r"\n?</parameter>")
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
 
 
+def action_text(text: str, calls: Sequence[Call], *, as_json: bool = False) -> str:
+    """Render a reply without its think block: its visible text, then its calls."""
+    return text + calls_text(calls, after_text=bool(text), as_json=as_json)
+
+
+def calls_text(calls: Sequence[Call], *, after_text: bool, as_json: bool = False) -> str:
+    """Render calls whose arguments are objects. `as_json` spells `true`, `false` and `null` as JSON does."""
+    gap = "\n\n" if calls and after_text else ""
+    return gap + "\n".join(_call_text(call, as_json) for call in calls)
+
+
+def _call_text(call: Call, as_json: bool) -> str:
+    assert isinstance(call.arguments, dict)
+    lines = [CALL, f"{FUNCTION}{call.name}>"]
+    for name, value in call.arguments.items():
+        text = dumps(value) if as_json and not isinstance(value, str) else printed(value)
+        lines += [f"{PARAMETER}{name}>", text, END_PARAMETER]
+    return "\n".join([*lines, END_FUNCTION, END_CALL])
+
+
 def printed(value: Any) -> str:
-    """An argument as the template prints it: a list or an object as JSON, and anything else as Python does."""
+    """Print an argument as the template does: a list or an object as JSON, and anything else as Python does."""
     return dumps(value) if isinstance(value, dict | list) else str(value)
 
 
 def unprinted(text: str) -> Any:
-    """The value that the text stands for if it is no string, in JSON's spelling or Python's. Else the text."""
+    """Return the value that the text spells in JSON or in Python, or the text itself if that value is a string."""
     if text.strip() in _PYTHON_WORDS:
         return _PYTHON_WORDS[text.strip()]
     try:
-        return text if isinstance(value := loads(text), str) else value
+        value = loads(text)
     except RecordFault:
         return text
-
-
-def call_text(call: Call, *, as_json: bool = False) -> str:
-    """`as_json` spells `true`, `false` and `null` as JSON does, and not as the template does."""
-    assert isinstance(call.arguments, dict)
-    parameters = "".join(
-        f"<parameter={name}>\n{dumps(value) if as_json and not isinstance(value, str) else printed(value)}\n"
-        "</parameter>\n"
-        for name, value in call.arguments.items()
-    )
-    return f"<tool_call>\n<function={call.name}>\n{parameters}</function>\n</tool_call>"
+    return text if isinstance(value, str) else value
 
 
 def read_call(start: re.Match[str], tools: Sequence[Tool]) -> tuple[Call, int] | None:
-    """The call that opens at a match of `CALL_START`, and where it ends. None if it is cut off or damaged."""
-    text, name, position, arguments = start.string, start[1], start.end(), {}
-    while parameter := _PARAMETER.match(text, position):
-        is_block, key = parameter[1] is not None, parameter[1] or parameter[2] or ""
-        exact = _VALUE_END.search(text, parameter.end()) if is_block else None
-        if not (end := exact or _LOOSE_VALUE_END.search(text, parameter.end())):
+    """Read the call that opens at a match of `CALL_START`, and say where it ends. None means that it is damaged."""
+    text = start.string
+    name = start[1]
+    position = start.end()
+    arguments = {}
+    while parameter := _PARAMETER_START.match(text, position):
+        end = _value_end(parameter)
+        if end is None:
             return None
+        key = parameter["own_line"] or parameter["same_line"] or ""
         arguments[key] = _typed(text[parameter.end() : end.start()], declared_types(tools, name, key))
         position = end.end()
-    closed = _CALL_END.match(text, position)
-    return (Call(name, arguments), closed.end()) if closed else None
+    closing = _CALL_END.match(text, position)
+    if closing is None:
+        return None
+    return Call(name, arguments), closing.end()
 
 
-def _typed(text: str, kinds: set[str]) -> Any:
-    """Where it may be a string, a value is taken only if it prints as the same text, so that nothing is lost."""
-    if kinds and kinds <= {"string", "null"}:
-        return None if "null" in kinds and text == "None" else text
+def _value_end(parameter: re.Match[str]) -> re.Match[str] | None:
+    exact = None
+    if parameter["own_line"] is not None:
+        exact = _VALUE_END.search(parameter.string, parameter.end())
+    return exact or _LOOSE_VALUE_END.search(parameter.string, parameter.end())
+
+
+def _typed(text: str, types: set[str]) -> Any:
+    """Give an argument its type, which the markup does not show, from the types that its schema allows."""
+    if types and types <= {"string", "null"}:
+        is_null = "null" in types and text == "None"
+        return None if is_null else text
     value = unprinted(text)
-    return value if (kinds and "string" not in kinds) or printed(value) == text else text
+    may_be_string = not types or "string" in types
+    if may_be_string and printed(value) != text:  # taking the value would lose how the text was written
+        return text
+    return value
+
+
+# Images.
+
+IMAGE_FRAME_TOKENS = 2
+"""One token opens each image, and one closes it."""
+_PIXELS_PER_TOKEN_SIDE = 32
+_FEWEST_IMAGE_TOKENS = 64
+_MOST_IMAGE_TOKENS = 16384
+
+
+def image_tokens(width: int, height: int) -> int:
+    """Count the tokens of an image: one for each square of pixels, once it is scaled into the allowed range."""
+    across = width / _PIXELS_PER_TOKEN_SIDE
+    down = height / _PIXELS_PER_TOKEN_SIDE
+    tokens = round(across) * round(down)
+    if tokens > _MOST_IMAGE_TOKENS:
+        scale = math.sqrt(_MOST_IMAGE_TOKENS / (across * down))
+        return max(1, math.floor(across * scale)) * max(1, math.floor(down * scale))
+    if tokens < _FEWEST_IMAGE_TOKENS:
+        scale = math.sqrt(_FEWEST_IMAGE_TOKENS / (across * down))
+        return math.ceil(across * scale) * math.ceil(down * scale)
+    return tokens
+
+
+# The layout as a chat template that marks the tokens with loss, for TRL's rows of whole runs.
+
+MASKING_TEMPLATE = r"""
+{%- for message in messages %}
+    {%- set text %}
+        {%- for part in ([{"type": "text", "text": message.content}] if message.content is string else message.content) %}
+            {{- part.text if part.type == "text" else "<|vision_start|><|image_pad|><|vision_end|>" }}
+        {%- endfor %}
+    {%- endset %}
+    {%- set text = (text | trim) + ("\n\n" if text.endswith("</think>\n\n") else "") %}
+    {{- "<|im_start|>" + message.role + "\n" }}
+    {%- if message.role == "assistant" and not text.startswith("<think>") %}{{ "<think>\n\n</think>\n\n" }}{% endif %}
+    {%- if message.role == "assistant" and message.loss is not false %}
+        {%- generation %}{{ text + "<|im_end|>\n" }}{% endgeneration %}
+    {%- else %}
+        {{- text + "<|im_end|>\n" }}
+    {%- endif %}
+{%- endfor %}"""  # noqa: E501

@@ -1,1 +1,1 @@
-"""Batches for a PyTorch loop. Nothing here imports torch or transformers: the processor brings them."""
+"""From the steps of a plan to training rows, their lengths, and batches for a PyTorch loop."""

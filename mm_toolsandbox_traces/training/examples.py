@@ -1,74 +1,90 @@
-"""Training rows: a context, and the steps in it that carry loss."""
+"""Training examples: a context, the steps in it that carry loss, and its length."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ..images.paths import ImagePaths
-from ..problems import UsageError, counted
-from ..steps.choosing import CAUSES, Account, ChosenRun
-from ..steps.context import served_chat, shared_rows
+from ..steps.context import Context
+from ..steps.plan import Plan, PlannedRun, SelectionCounts
 from ..templates.chat import Chat, Exchange
-from ..trace import Trace
-from .lengths import Size, TokenCounter, characters
+from ..trace import KEEPS_REASONING, Row, Trace, to_row
+from .lengths import Size, TokenCounter, size_in_characters
 
 
 @dataclass
 class Example:
-    chosen: ChosenRun
-    context: Trace
+    """What one training row holds, before it is written in a trainer's format."""
+
+    planned: PlannedRun
+    context: Context
     chat: Chat
-    """Its images are files, as far as they were found."""
+    """Its images are files on this machine, as far as they were found."""
     size: Size
     rejected: Exchange | None = None
-    """For a preference pair: the last exchange, with the worse reply."""
+    """For a preference pair: the last exchange again, with the worse reply."""
 
     @property
     def label(self) -> bool:
-        return bool(self.chosen.run.verdict.passed)
+        """KTO's label, which is the verdict of the whole run."""
+        return bool(self.planned.run.verdict.passed)
+
+    def row(self) -> Row:
+        """Write the example as a row of `training_set`: the trace columns and `loss`. `context_of_row` reads it."""
+        trace = self.planned.trace
+        extra = trace.extra
+        if self.context.keeps_reasoning:
+            extra = extra | {KEEPS_REASONING: True}
+        trained = sorted(self.chat.trained)
+        return to_row(self.context, trace.meta, extra, step=trained[-1]) | {"loss": trained}
 
 
-@dataclass
+def context_of_row(row: Trace) -> Context:
+    """Return the context that a row of `training_set` was written from, given that row as a `Trace`."""
+    keeps_reasoning = bool(row.extra.get(KEEPS_REASONING))
+    return Context(row.id, row.system, row.tools, row.turns, row.images, keeps_reasoning)
+
+
 class ExampleMaker:
-    image_paths: ImagePaths
-    counter: TokenCounter | None
-    max_tokens: int | None
-    account: Account
+    """Makes and measures the examples of a plan's runs. It counts the steps that are lost as too long."""
 
-    def shared(self, chosen: ChosenRun) -> Iterator[Example]:
-        """Steps share a row wherever that changes no step's context."""
-        return self._fitting(chosen, shared_rows(chosen.trace, chosen.steps, chosen.serving, chosen.published))
+    def __init__(self, plan: Plan, token: str | bool | None) -> None:
+        tokenizer = plan.options.tokenizer
+        self.counter = None if tokenizer is None else TokenCounter(tokenizer, token)
+        self.counts = SelectionCounts()
+        self._plan = plan
 
-    def single(self, chosen: ChosenRun) -> Iterator[Example]:
-        return self._fitting(chosen, ([number] for number in chosen.steps))
+    def runs(self) -> Iterator[PlannedRun]:
+        """Yield the runs that have a step with loss. At the end, raise `TraceError` for all missing images at once."""
+        yield from self.counts.usable(self._plan.runs())
+        self._plan.image_paths.check()
 
-    def example(self, chosen: ChosenRun, context: Trace, steps: list[int]) -> Example:
-        chat = served_chat(context, steps)
-        chat.images = self.image_paths.of(chat.images)
+    def shared(self, planned: PlannedRun) -> Iterator[Example]:
+        """Yield the run's examples, in which steps share a row wherever that changes no step's context."""
+        return self._fitting(planned, planned.contexts.shared_rows(planned.steps))
+
+    def single(self, planned: PlannedRun) -> Iterator[Example]:
+        """Yield an example for each step of the run."""
+        return self._fitting(planned, ([number] for number in planned.steps))
+
+    def example(self, planned: PlannedRun, context: Context, trained: list[int]) -> Example:
+        image_paths = self._plan.image_paths
+        chat = context.chat(trained)
+        chat.images = image_paths.of(chat.images)
         # Once an image is missing the command fails, and the rest is read only to list them all.
-        size = self.counter.size(chat) if self.counter and not self.image_paths.missing else characters(chat)
-        return Example(chosen, context, chat, size)
+        if self.counter and not image_paths.missing:
+            return Example(planned, context, chat, self.counter.size(chat))
+        return Example(planned, context, chat, size_in_characters(chat))
 
     def fits(self, example: Example) -> bool:
-        return self.max_tokens is None or example.size.processed <= self.max_tokens
+        max_tokens = self._plan.options.max_tokens
+        return max_tokens is None or example.size.processed <= max_tokens
 
-    def _fitting(self, chosen: ChosenRun, rows: Iterable[list[int]]) -> Iterator[Example]:
-        """A row that is too long keeps the steps that fit."""
+    def _fitting(self, planned: PlannedRun, rows: Iterable[list[int]]) -> Iterator[Example]:
+        """Yield an example for each group of steps. One that is too long loses its last steps until it fits."""
         for steps in rows:
-            for end in range(len(steps), 0, -1):
-                if self.fits(example := self.example(chosen, chosen.context(steps[end - 1]), steps[:end])):
+            while steps:
+                example = self.example(planned, planned.contexts.of(steps[-1]), steps)
+                if self.fits(example):
                     yield example
                     break
-                self.account.skipped["too_long"] += 1
-
-
-def nothing_chosen(account: Account, held_out: int = 0) -> UsageError:
-    if held_out and account.skipped["no_pair"]:
-        return UsageError("All the pairs are in held-out scenarios. Sample the others too: replay without --holdout.")
-    fates = [f"{counted(account.runs_unselected, 'run')} not selected"] if account.runs_unselected else []
-    fates += [f"{counted(count, 'step')} skipped as {CAUSES[cause]}" for cause, count in account.skipped.items()]
-    fates += [f"{counted(held_out, 'row')} on the other side of the holdout"] if held_out else []
-    first = f" The first run left out: {account.dropped[0]['reason']}" if account.dropped else ""
-    return UsageError(
-        f"No step is left of {counted(account.runs, 'run')}{': ' if fates else ''}{'; '.join(fates)}.{first} "
-        "The default is the teachers' passed runs. Name a config such as `full`, add --all-runs, or widen the filters."
-    )
+                self.counts.skipped["too_long"] += 1
+                steps = steps[:-1]

@@ -1,4 +1,4 @@
-"""`training_set`."""
+"""`training_set`: the rows of `--stage sft`, for a training loop of one's own."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -7,21 +7,17 @@ from typing import Any, Literal
 import datasets
 import pyarrow as pa
 
-from ..corpus import Corpus
 from ..images.folders import HOW_TO_GET
-from ..images.paths import ImagePaths
 from ..loader.attach import attach
 from ..problems import OnError, UsageError, counted, warn
 from ..records.arrow import trace_schema
-from ..records.convert import trace_to_row
 from ..records.opening import open_rows
 from ..sources.sample import SAMPLE_NOTICE
 from ..sources.source import SourceLike
-from ..steps.choosing import DEFAULT_SKIP, Account, Chooser, warn_of_left_out
-from ..steps.context import Reasoning, Serving, Tools
-from ..steps.selection import Filters, Selection
-from .examples import ExampleMaker, nothing_chosen
-from .lengths import open_counter
+from ..steps.options import DEFAULT_SKIP, Options, Reasoning, ToolListing
+from ..steps.plan import Plan, make_plan
+from ..trace import Row
+from .examples import ExampleMaker
 
 
 def training_set(
@@ -29,7 +25,7 @@ def training_set(
     configs: str | Sequence[str] | None = None,
     *,
     reasoning: Reasoning = "served",
-    tools: Tools = "discovered",
+    tools: ToolListing = "discovered",
     skip: str | Iterable[str] = DEFAULT_SKIP,
     passed: bool = False,
     failed: bool = False,
@@ -54,29 +50,35 @@ def training_set(
     It has the trace columns, `loss` (the numbers of the steps that carry it), and `images` if there are any.
     The arguments are those of `export`. With `holdout`, `split` says which side to return.
     """
+    options = Options.from_arguments(locals(), stage="sft")
     if split not in ("train", "holdout") or (split == "holdout" and holdout is None):
         raise UsageError(f"split cannot be {split!r} here. Use 'train', or 'holdout' together with holdout=.")
-    corpus, account = Corpus(open_rows(source, revision=revision, token=token), on_error), Account()
-    filters = Filters(passed, failed, all_runs, scenario, bucket, teacher, student, holdout, seed)
-    chooser = Chooser(corpus, Selection(corpus, filters, "sft"), Serving(reasoning, tools), skip)
-    counter = open_counter(tokenizer, max_tokens, token)
-    paths = ImagePaths(corpus.source, image_dir, max_image_side, required=bool(counter), skips=on_error == "skip")
-    maker, rows, others = ExampleMaker(paths, counter, max_tokens, account), [], 0
-    for chosen in chooser.usable_runs(configs, account, paths.of, teachers=True):
-        for example in maker.shared(chosen):
-            if (chosen.run.verdict.scenario in chooser.selection.held) == (split == "holdout"):
-                rows.append(trace_to_row(example.context) | {"loss": sorted(example.chat.trained)})
+    plan = make_plan(open_rows(source, revision=revision, token=token), options)
+    maker = ExampleMaker(plan, token)
+    rows = []
+    other_side = 0
+    for planned in maker.runs():
+        for example in maker.shared(planned):
+            if planned.is_held_out == (split == "holdout"):
+                rows.append(example.row())
             else:
-                others += 1
-    paths.check()
+                other_side += 1
     if not rows:
-        raise nothing_chosen(account, others)
-    corpus.announce()
-    warn_of_left_out(account.dropped)
-    table = pa.Table.from_pylist(rows, trace_schema().append(pa.field("loss", pa.list_(pa.int64()))))
-    info = datasets.DatasetInfo(description=SAMPLE_NOTICE if corpus.source.is_invented else "")
-    dataset = datasets.Dataset(table, info=info, split=datasets.NamedSplit(split))
-    if paths.missing:
-        warn(f"Cannot find {counted(len(paths.missing), 'image')}, so there is no column `images`. {HOW_TO_GET}")
+        raise maker.counts.nothing_left(other_side)
+    plan.corpus.announce()
+    maker.counts.warn_of_left_out()
+    return _to_dataset(rows, plan, split)
+
+
+def _to_dataset(rows: list[Row], plan: Plan, split: str) -> Any:
+    """Make a `Dataset` of the rows, with the column `images` if there are any and all were found."""
+    schema = trace_schema().append(pa.field("loss", pa.list_(pa.int64())))
+    info = datasets.DatasetInfo(description=SAMPLE_NOTICE if plan.source.is_invented else "")
+    dataset = datasets.Dataset(pa.Table.from_pylist(rows, schema), info=info, split=datasets.NamedSplit(split))
+    missing = plan.image_paths.missing
+    if missing:
+        warn(f"Cannot find {counted(len(missing), 'image')}, so there is no column `images`. {HOW_TO_GET}")
         return dataset
-    return attach(dataset, paths.files) if image_dir is not None or any(row["image"] for row in rows) else dataset
+    if plan.options.image_dir is not None or any(row["image"] for row in rows):
+        return attach(dataset, plan.image_paths.files)
+    return dataset

@@ -8,10 +8,8 @@ import xxhash
 
 from ..jsontext import dumps
 from ..problems import Problem, counted
-from ..records.convert import row_to_trace
-from ..records.reading import Entry
-from ..records.rows import Row
-from ..trace import Trace
+from ..records.entries import Entry
+from ..trace import Row, Trace
 from ..turns import Step
 
 _REMAKE = "Make the per-step file again, or remove it to have the rows derived."
@@ -42,7 +40,7 @@ class StepCheck:
         for turn in row["conversations"]:
             hasher.update(msgspec.json.encode(turn) + b",")
             prefixes.add(hasher.intdigest())
-        run = _Run(row["id"], row["pass"], row["image"], prefixes, list(_histories(row_to_trace(row))))
+        run = _Run(row["id"], row["pass"], row["image"], prefixes, list(_histories(Trace.from_row(row))))
         self._runs.setdefault((row["scenario"], row["rep"]), []).append(run)
 
     def check_step(self, entry: Entry, row: Row) -> Iterator[Problem]:
@@ -58,7 +56,7 @@ class StepCheck:
         written = xxhash.xxh3_64_intdigest(msgspec.json.encode(row["conversations"])[1:-1] + b",")
         run = next((run for run in runs if written in run.as_written), None)
         if run is None:
-            read = list(_histories(row_to_trace(row)))
+            read = list(_histories(Trace.from_row(row)))
             run = next((run for run in runs if read and run.as_read[len(read) - 1 : len(read)] == read[-1:]), None)
         for each in runs:
             each.seen.add(row["step"])

@@ -10,14 +10,13 @@ from ..images.opening import check_image
 from ..index.index import Index
 from ..problems import OnError, Problem, RecordFault, TraceError
 from ..reading.addresses import address_fault
-from ..records.identity import run_id
+from ..records.entries import Entry, check_on_error
 from ..records.opening import open_source
-from ..records.reading import Entry, check_on_error
-from ..records.rows import Row
 from ..runs import Run
 from ..sources.configs import stored_parts
 from ..sources.source import Source, SourceLike
-from ..templates.chat import CANNOT_EXPORT
+from ..trace import CANNOT_EXPORT, Row
+from ..turns import run_id
 from .agreement import bucket_disagreements, run_disagreements, scenario_disagreements
 from .steps import StepCheck
 

@@ -13,7 +13,7 @@ import yaml
 from PIL import Image
 
 import mm_toolsandbox_traces as mmts
-from mm_toolsandbox_traces.exporting.rowfile import RowFile
+from mm_toolsandbox_traces.exporting.writer import RowFile
 from tests.invented import read_jsonl, record, write_dataset, write_jsonl
 from tests.shapes import ASK, DONE, shaped, write_pair
 
@@ -142,7 +142,7 @@ def test_a_full_disk_or_a_kill_leaves_the_earlier_export_whole(cli, monkeypatch,
     mmts.export(source, to="trl", out=out)
     before = contents(out)
     script = (
-        "import os, sys, mm_toolsandbox_traces as mmts, mm_toolsandbox_traces.exporting.rowfile as module\n"
+        "import os, sys, mm_toolsandbox_traces as mmts, mm_toolsandbox_traces.exporting.writer as module\n"
         "module.RowFile.close = lambda self: os.kill(os.getpid(), 9)\n"
         "mmts.export(sys.argv[1], to='swift', out=sys.argv[2])"
     )

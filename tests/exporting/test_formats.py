@@ -2,7 +2,6 @@
 
 import json
 import warnings
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -10,7 +9,7 @@ from hypothesis import strategies as st
 
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces.exporting.formats import TARGETS
-from mm_toolsandbox_traces.exporting.formats.target import Setting
+from mm_toolsandbox_traces.exporting.plain_rows import ChatCache, PlainRow
 from mm_toolsandbox_traces.problems import RecordFault
 from tests.invented import read_jsonl, write_dataset
 from tests.shapes import ASK, DONE, shaped, tool
@@ -122,12 +121,13 @@ steps = st.builds(mmts.Step, said, said, st.lists(calls, max_size=2), st.lists(s
 def test_any_dialogue_alternates_and_has_a_marker_for_each_image(turns, to):
     trace = mmts.Trace("t", turns)
     trace.images = [f"{number}.png" for number in range(trace.placeholders)]
+    target, cache = TARGETS[to], ChatCache()
     try:
-        converted = TARGETS[to].convert(trace, Setting(SimpleNamespace(of=list), False, None))
+        chat = (target.own_chat or cache.chat)(PlainRow.of(trace, {}, is_per_step=False))
     except RecordFault:
         assert not any(step.text for step in trace.steps)
         return
-    row, chat = converted.row, converted.chat
+    row = target.plain_row(chat, False, cache)
     marker = {"trl": '{"type": "image"}', "mmdu": "<ImageHere>"}.get(to, "<image>")
     assert json.dumps(row).count(marker) == len(chat.images)
     sides = [turn["from"] in ("user", "observation") for turn in row.get("conversations", ())]

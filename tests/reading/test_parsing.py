@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces import Call, Step
-from mm_toolsandbox_traces.templates.markup import calls_text
+from mm_toolsandbox_traces.templates.qwen35 import calls_text
 from tests.invented import record, turns, write_dataset
 from tests.scoring.replies import as_markup, as_message
 from tests.shapes import tool

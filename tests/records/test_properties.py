@@ -8,13 +8,13 @@ import jsonschema
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mm_toolsandbox_traces import Trace
 from mm_toolsandbox_traces.index.csvfile import read_csv
 from mm_toolsandbox_traces.problems import TraceError
 from mm_toolsandbox_traces.reading.dialogue import Dialogue
 from mm_toolsandbox_traces.records.arrow import batches, trace_schema
-from mm_toolsandbox_traces.records.convert import row_to_trace
-from mm_toolsandbox_traces.records.reading import scan
-from mm_toolsandbox_traces.records.rows import Checker, Rejected
+from mm_toolsandbox_traces.records.checking import Checker, Rejected
+from mm_toolsandbox_traces.records.entries import scan
 from mm_toolsandbox_traces.records.schema import load_schema, passes_quickly
 from mm_toolsandbox_traces.records.shards import split
 from mm_toolsandbox_traces.sources.configs import Part
@@ -82,7 +82,7 @@ def read(data, shards=1, derive_steps=False):
             rows = [
                 row for table in batches([(entry.rows, entry.size)], trace_schema(), 1) for row in table.to_pylist()
             ]
-            assert [row_to_trace(row).id for row in rows] == [row["id"] for row in rows]
+            assert [Trace.from_row(row).id for row in rows] == [row["id"] for row in rows]
             assert rows or entry.problems
             found.append((entry.line, entry.problems, rows))
     return found

@@ -9,39 +9,48 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ...analysis.signals import is_error
-from ...jsontext import dumps
+from ...images.paths import ImagePaths
+from ...jsontext import Json, dumps
 from ...reading.addresses import shown_address
 from ...sources.sample import SAMPLE_NOTICE
-from ...templates.chat import Changes, check_placeholders
-from ...templates.markup import text_part
+from ...templates.chat import Changes
+from ...templates.messages import text_part
 from ...tools import wrapped
-from ...trace import Trace
+from ...trace import Trace, check_images
 from ...turns import IMAGE_MARKER, Step
-from .target import Converted, Json, Setting, Target
+from .target import ViewerFormat
 
 _NO_NAME = "unknown_tool"
 
 _SPLIT_WORD = r"(?<![A-Za-z])(?:train(?:ing)?|test(?:ing)?|val(?:id|idation)?|eval(?:uation)?|dev)(?![A-Za-z])"
 
 
-def _convert(trace: Trace, setting: Setting) -> Converted:
-    check_placeholders(trace)
-    changes, name = Changes(), f"{trace.id} (invented)" if setting.is_invented else trace.id
-    header = {"type": "session", "harness": "mm-toolsandbox", "id": trace.id, "name": name, "meta": trace.meta}
-    events = [header | ({"notice": SAMPLE_NOTICE} if setting.is_invented else {})]
+def _convert(trace: Trace, image_paths: ImagePaths, is_invented: bool) -> tuple[Json, Changes]:
+    check_images(trace)
+    changes = Changes()
+    header: Json = {
+        "type": "session",
+        "harness": "mm-toolsandbox",
+        "id": trace.id,
+        "name": trace.id,
+        "meta": trace.meta,
+    }
+    if is_invented:
+        header |= {"name": f"{trace.id} (invented)", "notice": SAMPLE_NOTICE}
+    events = [header]
     events += [{"type": "message", "message": message} for message in _messages(trace, changes)]
     if trace.tools:  # last, because they are long and the Hub knows a trace by its first lines
         tools = {"tools": list(map(wrapped, trace.tools))}
         events.append({"type": "custom", "customType": "teich-available-tools", "data": tools})
     if trace.images:
         changes.note("the viewer shows text only, so each image is written as [image: PATH]")
-    return Converted({"events": _readable(events, changes)}, changes)
+    return {"events": _readable(events, changes)}, changes
 
 
 def _messages(trace: Trace, changes: Changes) -> Iterator[Json]:
     paths = iter(trace.images)
 
-    def placed(text: str) -> str:
+    def with_paths(text: str) -> str:
         return re.sub(IMAGE_MARKER, lambda _: f"[image: {shown_address(next(paths))}]", text)
 
     model = trace.meta["model"] or "unknown"
@@ -49,32 +58,33 @@ def _messages(trace: Trace, changes: Changes) -> Iterator[Json]:
         yield {"role": "system", "content": [text_part(trace.system)]}
     for number, turn in enumerate(trace.turns):
         if isinstance(turn, Step):
-            yield from _step_messages(turn, model, placed, changes)
+            yield from _step_messages(turn, model, with_paths, changes)
         elif turn.is_result:
-            yield _result(placed(turn.text), f"result_{number}", _NO_NAME)
+            yield _result(with_paths(turn.text), f"result_{number}", _NO_NAME)
         else:
-            yield {"role": "user", "content": [text_part(placed(turn.text))]}
+            yield {"role": "user", "content": [text_part(with_paths(turn.text))]}
     if not trace.steps:  # `datasets` knows traces by messages with different keys, in the folder's first file
         changes.note("a run without a model response ends with an empty one")
         yield {"role": "assistant", "model": model, "content": []}
 
 
-def _step_messages(step: Step, model: str, placed: Callable[[str], str], changes: Changes) -> Iterator[Json]:
-    parts: list[Json] = [{"type": "thinking", "thinking": placed(step.reasoning)}] if step.reasoning else []
-    parts.append(text_part(placed(step.text)))
+def _step_messages(step: Step, model: str, with_paths: Callable[[str], str], changes: Changes) -> Iterator[Json]:
+    parts: list[Json] = [{"type": "thinking", "thinking": with_paths(step.reasoning)}] if step.reasoning else []
+    parts.append(text_part(with_paths(step.text)))
     names = [call.name or _NO_NAME for call in step.calls]
     for position, call in enumerate(step.calls):
         if call.is_broken:
             changes.note("a call whose arguments are broken has them in raw_arguments")
         if not call.name:
             changes.note(f"a call without a name is written as {_NO_NAME}")
-        arguments = _mapped({"raw_arguments": call.arguments} if call.is_broken else call.arguments, str, placed)
+        arguments = {"raw_arguments": call.arguments} if call.is_broken else call.arguments
+        arguments = _mapped(arguments, str, with_paths)
         call_id = f"call_{step.number}_{position}"
         parts.append({"type": "toolCall", "id": call_id, "name": names[position], "arguments": arguments})
     yield {"role": "assistant", "model": model, "content": parts}
     for position, result in enumerate(step.results):
         name = names[position] if position < len(names) else _NO_NAME
-        yield _result(placed(result), f"call_{step.number}_{position}", name)
+        yield _result(with_paths(result), f"call_{step.number}_{position}", name)
 
 
 def _result(text: str, call_id: str, name: str) -> Json:
@@ -88,7 +98,8 @@ def _readable(events: list[Json], changes: Changes) -> Any:
     """A browser cannot parse NaN, and one integer past 64 bits makes `datasets` fail on the whole folder."""
 
     def number(value: float) -> float | str:
-        if -(2**63) <= value < 2**63 if isinstance(value, int) else math.isfinite(value):
+        is_readable = -(2**63) <= value < 2**63 if isinstance(value, int) else math.isfinite(value)
+        if is_readable:
             return value
         changes.note("NaN, infinity and integers past 64 bits are written as text")
         return dumps(value)
@@ -97,7 +108,7 @@ def _readable(events: list[Json], changes: Changes) -> Any:
 
 
 def _mapped(value: Any, kind: type | tuple[type, ...], change: Callable[[Any], Any]) -> Any:
-    """A copy of JSON data, with `change` applied in order to every key and value of that kind."""
+    """Return a copy of JSON data, with `change` applied in order to every key and value of that kind."""
     if isinstance(value, dict):
         return {_mapped(key, kind, change): _mapped(item, kind, change) for key, item in value.items()}
     if isinstance(value, list):
@@ -105,21 +116,22 @@ def _mapped(value: Any, kind: type | tuple[type, ...], change: Callable[[Any], A
     return change(value) if isinstance(value, kind) else value
 
 
-def _run_file(row: Json) -> tuple[str, str]:
+def _file_text(document: Json) -> str:
     """`datasets` also ends a line at three characters that JSON allows inside a string."""
-    text = "".join(dumps(event) + "\n" for event in row["events"])
-    return ".jsonl", re.sub("[\x85\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", text)
+    text = "".join(dumps(event) + "\n" for event in document["events"])
+    return re.sub("[\x85\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
-def _run_name(name: str) -> str:
+def _file_name(name: str) -> str:
     """`datasets` takes such a word in lower case for a split's name, and then leaves out the files without one."""
     return re.sub(_SPLIT_WORD, lambda word: word[0].title(), name)
 
 
-TARGET = Target(
+TARGET = ViewerFormat(
     _convert,
-    run_file=_run_file,
-    run_name=_run_name,
+    ".jsonl",
+    file_text=_file_text,
+    file_name=_file_name,
     has_lines=False,
     advice="To upload to a repo of its own: hf upload ORG/NAME {folder} . --repo-type dataset --private",
 )

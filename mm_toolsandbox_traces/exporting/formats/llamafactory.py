@@ -9,34 +9,126 @@ import sys
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from ...jsontext import dumps
-from ...templates.chat import CONTROL_TOKEN, Changes, Chat, Exchange, Head
-from ...templates.layout import AGENT_TO_USER, USER_TO_AGENT, prompt_text, reply_text
-from ...templates.markup import PLAIN_WORDING, Wording, system_text
+from ...jsontext import Json, dumps
+from ...templates import qwen35
+from ...templates.chat import Changes, Chat, Exchange
+from ...templates.qwen35 import ToolPrompt
+from ...tools import Tool
 from ...training.examples import Example
 from ...turns import IMAGE_MARKER
-from .target import OUR_WORDS, Json, Recipe, Setting, Target, dialogue
+from ..plain_rows import ChatCache
+from .target import OUR_WORDS, ChatFormat, Recipe
 
 # It counts the media tags in every turn, and fills `{{idx}}` with the turn's number.
-_MARKUP = rf"{CONTROL_TOKEN}|<(?:image|video|audio)>|\{{\{{idx\}}\}}"
-_BETWEEN_RESULTS = "\n</tool_response>\n<tool_response>\n"
-_OPENING = "LLaMA-Factory also puts loss on the <think> that opens a reply with reasoning. It cannot mask that tag."
+_MARKUP = rf"{qwen35.CONTROL_TOKEN}|<(?:image|video|audio)>|\{{\{{idx\}}\}}"
+_OPENING = (
+    f"LLaMA-Factory also puts loss on the {qwen35.THINK} that opens a reply with reasoning. It cannot mask that tag."
+)
 _KTO_IMAGES = (
     "KTO with images needs transformers 5.2.0 in LLaMA-Factory 0.9.5. With 5.5 it stops for mm_token_type_ids."
 )
 _STAGE_COLUMNS = {"kto": {"kto_tag": "label"}, "dpo": {"chosen": "chosen", "rejected": "rejected"}}
 
 
-def to_llamafactory(chat: Chat) -> Json:
-    if chat.is_per_step or len(chat.trained) == len(chat.exchanges):
-        turns = [turn for exchange in chat.exchanges for turn in chat.rendered(_turns, exchange)]
+def _sft(example: Example, tool_prompt: ToolPrompt | None) -> Json:
+    """Write the tools into the system prompt, because LLaMA-Factory's own tool prompt differs from the template's."""
+    chat = example.chat
+    if chat.tools and tool_prompt is None:
+        chat.changes.note(OUR_WORDS)
+    system = chat.changes.escape(qwen35.system_text(chat.system, chat.tools, tool_prompt), qwen35.CONTROL_TOKEN)
+    return {"id": chat.id, "images": chat.images, "system": system, "tools": "", "conversations": _folded_turns(chat)}
+
+
+def _kto(example: Example, tool_prompt: ToolPrompt | None) -> Json:
+    return _sft(example, tool_prompt) | {"label": example.label}
+
+
+def _dpo(example: Example, tool_prompt: ToolPrompt | None) -> Json:
+    assert example.rejected
+    row = _sft(example, tool_prompt)
+    *prompt, chosen = row["conversations"]
+    return row | {"conversations": prompt, "chosen": chosen, "rejected": _reply(example.rejected, example.chat)}
+
+
+def _folded_turns(chat: Chat) -> list[Json]:
+    """Write a pair of turns for each step with loss. All that comes between two such steps is one prompt."""
+    turns = []
+    prompt = ""
+    for number, exchange in enumerate(chat.exchanges):
+        prompt += _escaped(exchange.trimmed_prompt, chat.changes)
+        if number in chat.trained:
+            turns += [{"from": "user", "value": prompt}, _reply(exchange, chat)]
+            prompt = ""
+        else:
+            reply = exchange.reply(chat.changes, with_think_block=chat.has_think_block(number), markup=_MARKUP)
+            prompt += qwen35.USER_TO_AGENT + reply + qwen35.AGENT_TO_USER
+    return turns
+
+
+def _reply(exchange: Exchange, chat: Chat) -> Json:
+    """LLaMA-Factory itself adds an empty think block, without loss, to a reply that has none."""
+    text = exchange.reply(chat.changes, with_think_block=bool(exchange.reasoning), markup=_MARKUP)
+    return {"from": "assistant", "value": text}
+
+
+def _plain_row(chat: Chat, is_per_step: bool, cache: ChatCache) -> Json:
+    """Write calls and results in their own roles, unless a whole run has a step without loss."""
+    if is_per_step or len(chat.trained) == len(chat.exchanges):
+        turns = [turn for exchange in chat.exchanges for turn in cache.exchange(_plain_turns, exchange, chat)]
     else:
         turns = _folded_turns(chat)
-    return {"id": chat.id, "images": chat.images, **chat.rendered(_head, chat.head), "conversations": turns}
+    return {"id": chat.id, "images": chat.images, **cache.head(_plain_head, chat), "conversations": turns}
 
 
-def registration(file_name: str, stage: str | None = None) -> Json:
-    """The file's entry in `dataset_info.json`."""
+def _plain_head(system: str, tools: list[Tool], changes: Changes) -> Json:
+    tools_text = changes.escape(dumps(tools), qwen35.CONTROL_TOKEN) if tools else ""
+    return {"system": changes.escape(system, qwen35.CONTROL_TOKEN), "tools": tools_text}
+
+
+def _plain_turns(exchange: Exchange, changes: Changes) -> tuple[Json, Json]:
+    if exchange.results:
+        prompt = {"from": "observation", "value": _escaped(qwen35.BETWEEN_RESULTS.join(exchange.results), changes)}
+    else:
+        prompt = {"from": "user", "value": _escaped(exchange.user, changes)}
+    said = changes.escape(exchange.reasoning_and_text(changes), _MARKUP)
+    if not exchange.calls:
+        return prompt, {"from": "assistant", "value": said}
+    if exchange.text:
+        said += "\n\n"
+    calls = dumps([{"name": call.name, "arguments": call.arguments} for call in exchange.calls])
+    # With the JSON escape, no tag in an argument is seen until the calls are parsed, which restores it.
+    calls = qwen35.CALL + changes.escape(calls, qwen35.CONTROL_TOKEN).replace("<", "\\u003c") + qwen35.END_CALL
+    # It parses the first wrapper that it finds, and renders the calls after the rest, wherever that stood.
+    value = calls + said if qwen35.CALL in said else said + calls
+    return prompt, {"from": "function_call", "value": value}
+
+
+def _escaped(text: str, changes: Changes) -> str:
+    """Keep LLaMA-Factory's markup as text, and write each placeholder as its image tag."""
+    return changes.escape(text, _MARKUP).replace(IMAGE_MARKER, "<image>")
+
+
+def _installed_tool_prompt() -> ToolPrompt | None:
+    """Read Qwen3.5's words on tools from LLaMA-Factory, if it is installed."""
+    if importlib.util.find_spec("llamafactory") is None:
+        return None
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # it logs there
+            formatter = importlib.import_module("llamafactory.data.tool_utils").get_tool_utils("qwen3_5")
+    except (ImportError, ValueError):  # a broken install, or one from before Qwen3.5
+        return None
+    probe = {"name": "probe"}
+    before, _, after = formatter.tool_formatter([probe]).partition(dumps(probe))
+    return before.lstrip(), after
+
+
+def _dataset_info(data_files: Sequence[str], stage: str | None) -> dict[str, str]:
+    registrations = {PurePath(name).stem: _registration(name, stage) for name in data_files}
+    return {"dataset_info.json": dumps(registrations, indent=2) + "\n"}
+
+
+def _registration(file_name: str, stage: str | None) -> Json:
+    """Write the file's entry in `dataset_info.json`."""
     columns = {"messages": "conversations", "system": "system", "tools": "tools", "images": "images"}
     return {
         "file_name": file_name,
@@ -54,88 +146,10 @@ def registration(file_name: str, stage: str | None = None) -> Json:
     }
 
 
-def installed_wording() -> Wording | None:
-    """LLaMA-Factory has Qwen3.5's words on tools, but puts them after the system prompt and unwraps each tool."""
-    if importlib.util.find_spec("llamafactory") is None:
-        return None
-    try:
-        with contextlib.redirect_stdout(sys.stderr):  # it logs there
-            formatter = importlib.import_module("llamafactory.data.tool_utils").get_tool_utils("qwen3_5")
-    except (ImportError, ValueError):  # a broken install, or one from before Qwen3.5
-        return None
-    before, _, after = formatter.tool_formatter([probe := {"name": "probe"}]).partition(dumps(probe))
-    return before.lstrip(), after
-
-
-def _head(head: Head, changes: Changes) -> Json:
-    tools = changes.escape(dumps(head.tools), CONTROL_TOKEN) if head.tools else ""
-    return {"system": changes.escape(head.system, CONTROL_TOKEN), "tools": tools}
-
-
-def _turns(exchange: Exchange, changes: Changes) -> tuple[Json, Json]:
-    role, text = (
-        ("observation", _BETWEEN_RESULTS.join(exchange.results)) if exchange.results else ("user", exchange.user)
-    )
-    prompt = {"from": role, "value": changes.escape(text, _MARKUP).replace(IMAGE_MARKER, "<image>")}
-    said = changes.escape(exchange.said(changes), _MARKUP)
-    if not exchange.calls:
-        return prompt, {"from": "assistant", "value": said}
-    calls = dumps([{"name": call.name, "arguments": call.arguments} for call in exchange.calls])
-    # With the JSON escape, no tag in an argument is seen until the calls are parsed, which restores it.
-    wrapped = "<tool_call>" + changes.escape(calls, CONTROL_TOKEN).replace("<", "\\u003c") + "</tool_call>"
-    said += "\n\n" if exchange.text else ""
-    # It parses the first wrapper that it finds, and renders the calls after the rest, wherever that stood.
-    return prompt, {"from": "function_call", "value": wrapped + said if "<tool_call>" in said else said + wrapped}
-
-
-def _folded_turns(chat: Chat) -> list[Json]:
-    turns, prompt = [], ""
-    for number, exchange in enumerate(chat.exchanges):
-        prompt += chat.changes.escape(prompt_text(exchange), _MARKUP).replace(IMAGE_MARKER, "<image>")
-        if number in chat.trained:
-            turns += [{"from": "user", "value": prompt}, _reply(exchange, chat)]
-            prompt = ""
-        else:
-            reply = reply_text(exchange, chat.changes, thinks=number >= chat.thinks_from, markup=_MARKUP)
-            prompt += USER_TO_AGENT + reply + AGENT_TO_USER
-    return turns
-
-
-def _reply(exchange: Exchange, chat: Chat) -> Json:
-    """LLaMA-Factory itself adds an empty think block, without loss, to a reply that has none."""
-    text = reply_text(exchange, chat.changes, thinks=bool(exchange.reasoning), markup=_MARKUP)
-    return {"from": "assistant", "value": text}
-
-
-def _sft(setting: Setting, example: Example) -> Json:
-    chat = example.chat
-    if chat.head.tools and setting.wording is None:
-        chat.changes.note(OUR_WORDS)
-    system = system_text(chat.head.system, chat.head.tools, setting.wording or PLAIN_WORDING)
-    row = {"id": chat.id, "images": chat.images, "system": chat.changes.escape(system, CONTROL_TOKEN), "tools": ""}
-    return row | {"conversations": _folded_turns(chat)}
-
-
-def _kto(setting: Setting, example: Example) -> Json:
-    return _sft(setting, example) | {"label": example.label}
-
-
-def _dpo(setting: Setting, example: Example) -> Json:
-    assert example.rejected
-    row = _sft(setting, example)
-    *prompt, chosen = row["conversations"]
-    return row | {"conversations": prompt, "chosen": chosen, "rejected": _reply(example.rejected, example.chat)}
-
-
-def _dataset_info(names: Sequence[str], stage: str | None) -> dict[str, str]:
-    datasets = {PurePath(name).stem: registration(name, stage) for name in names}
-    return {"dataset_info.json": dumps(datasets, indent=2) + "\n"}
-
-
-TARGET = Target(
-    dialogue(to_llamafactory),
-    {"sft": _sft, "kto": _kto, "dpo": _dpo},
-    Recipe("llamafactory.yaml", "llamafactory-cli train", _dataset_info, globs_paths=True),
-    find_wording=installed_wording,
+TARGET = ChatFormat(
+    plain_row=_plain_row,
+    staged_rows={"sft": _sft, "kto": _kto, "dpo": _dpo},
+    recipe=Recipe("llamafactory.yaml", "llamafactory-cli train", _dataset_info, globs_paths=True),
     notes={"sft": (_OPENING,), "kto": (_OPENING, _KTO_IMAGES), "dpo": (_OPENING,)},
+    find_tool_prompt=_installed_tool_prompt,
 )

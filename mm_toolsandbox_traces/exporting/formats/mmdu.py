@@ -1,68 +1,71 @@
 """Write the plain dialogue of MMDU: what the user and the agent said to each other, and the user's images."""
 
 from dataclasses import replace
-from typing import Any
 
+from ...jsontext import Json
 from ...problems import RecordFault
-from ...templates.chat import Chat, check_placeholders, to_chat
-from ...trace import Trace
-from ...turns import IMAGE_MARKER, Step, UserTurn, count_placeholders
-from .target import Converted, Setting, Target
+from ...templates.chat import Chat, to_chat
+from ...turns import IMAGE_MARKER, Step, Turn, UserTurn, count_placeholders, steps_of
+from ..plain_rows import ChatCache, PlainRow
+from .target import ChatFormat
 
 
-def plain_chat(trace: Trace) -> Chat:
-    """The trace without all that MMDU has no place for. It raises as `to_chat` does."""
-    check_placeholders(trace)
-    steps = trace.steps
-    if steps and not any(step.text for step in (steps if trace.step is None else steps[-1:])):
+def _spoken_chat(row: PlainRow) -> Chat:
+    """Make the chat of a row without all that MMDU has no place for. It raises as `ChatCache.chat` does."""
+    row.check_images()
+    steps = steps_of(row.turns)
+    own_steps = steps[-1:] if row.is_per_step else steps
+    if steps and not any(step.text for step in own_steps):
         raise RecordFault("the agent says nothing to the user")
-    if not all(step.loss for step in (steps if trace.step is None else steps[-1:])):
+    if not all(step.loss for step in own_steps):
         raise RecordFault("a reply is not to be trained on, and MMDU cannot mark one")
-    turns: list[UserTurn | Step] = []
-    images: list[str] = []
-    seen = 0
-    for turn in trace.turns:
-        start, seen = seen, seen + count_placeholders([turn])
-        if isinstance(turn, UserTurn):
-            if not turn.is_result:
-                turns.append(turn)
-                images += trace.images[start:seen]
-        elif turn.text:
-            start += turn.reasoning.count(IMAGE_MARKER)
-            images += trace.images[start : start + turn.text.count(IMAGE_MARKER)]
-            if turns and isinstance(turns[-1], Step):
-                turns[-1].text += f"\n\n{turn.text}"
-            else:
-                turns.append(Step(text=turn.text))
-    chat = to_chat(replace(trace, turns=turns, images=images, system="", tools=[]))
-    left_out = {
-        "the system prompt": trace.system,
-        "tools": trace.tools,
+    spoken = _spoken_part(row)
+    chat = to_chat(spoken, spoken.trained)
+
+    has_stray_result = any(isinstance(turn, UserTurn) and turn.is_result for turn in row.turns)
+    had = {
+        "the system prompt": row.system,
+        "tools": row.tools,
         "reasoning": any(step.reasoning for step in steps),
         "calls": any(step.calls for step in steps),
-        "results": any(step.results for step in steps) or len(trace.user_turns) + len(steps) < len(trace.turns),
-        "their images": len(images) < len(trace.images),
+        "results": has_stray_result or any(step.results for step in steps),
+        "their images": len(spoken.images) < len(row.images),
     }
-    if names := [name for name, present in left_out.items() if present]:
-        chat.changes.note(f"left out, as MMDU has no place for them: {', '.join(names)}")
-    if sum(isinstance(turn, Step) for turn in turns) < sum(bool(step.text) for step in steps):
+    left_out = [name for name, present in had.items() if present]
+    if left_out:
+        chat.changes.note(f"left out, as MMDU has no place for them: {', '.join(left_out)}")
+    if len(steps_of(spoken.turns)) < sum(bool(step.text) for step in steps):
         chat.changes.note("the texts of steps with no user turn between them are joined")
     return chat
 
 
-def to_mmdu(chat: Chat) -> dict[str, Any]:
-    turns = [
-        {"from": role, "value": text}
-        for exchange in chat.exchanges
-        for role, text in (("user", exchange.user), ("assistant", exchange.text))
-    ]
+def _spoken_part(row: PlainRow) -> PlainRow:
+    """Keep the user's turns and the agent's visible text, with the images that stand in those."""
+    turns: list[Turn] = []
+    images: list[str] = []
+    end = 0
+    for turn in row.turns:
+        start = end
+        end += count_placeholders([turn])
+        if isinstance(turn, UserTurn):
+            if not turn.is_result:
+                turns.append(turn)
+                images += row.images[start:end]
+        elif turn.text:
+            start += turn.reasoning.count(IMAGE_MARKER)
+            images += row.images[start : start + turn.text.count(IMAGE_MARKER)]
+            if turns and isinstance(turns[-1], Step):
+                turns[-1].text += f"\n\n{turn.text}"
+            else:
+                turns.append(Step(text=turn.text))
+    return replace(row, system="", tools=[], turns=turns, images=images)
+
+
+def _plain_row(chat: Chat, is_per_step: bool, cache: ChatCache) -> Json:
+    turns = []
+    for exchange in chat.exchanges:
+        turns += [{"from": "user", "value": exchange.user}, {"from": "assistant", "value": exchange.text}]
     return {"id": chat.id, "image": chat.images, "conversations": turns}
 
 
-def _convert(trace: Trace, setting: Setting) -> Converted:
-    chat = plain_chat(trace)
-    chat.images = setting.image_paths.of(chat.images)
-    return Converted(to_mmdu(chat), chat.changes, chat)
-
-
-TARGET = Target(_convert, keeps_paths=True)
+TARGET = ChatFormat(plain_row=_plain_row, own_chat=_spoken_chat, keeps_paths=True)

@@ -1,76 +1,70 @@
-"""What an export format is."""
+"""The two kinds of export format: rows of chats for a trainer, and a file for each run for a viewer."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from ...images.paths import ImagePaths
-from ...templates.chat import Changes, Chat, ChatMaker
-from ...templates.markup import Wording
+from ...jsontext import Json
+from ...templates.chat import Changes, Chat
+from ...templates.qwen35 import ToolPrompt
 from ...trace import Trace
 from ...training.examples import Example
+from ..plain_rows import ChatCache, PlainRow
 
-Json = dict[str, Any]
 OUR_WORDS = "the tools are explained in our words, and not in the model's"
+"""The change that is noted on a row which needs the model's own tool prompt and did not get it."""
 
-
-@dataclass
-class Setting:
-    """What the rows of one export share."""
-
-    image_paths: ImagePaths
-    is_invented: bool
-    wording: Wording | None
-    """The model's own words on tools, where they are known."""
-    chats: ChatMaker = field(default_factory=ChatMaker)
-
-
-@dataclass
-class Converted:
-    row: Json
-    changes: Changes
-    chat: Chat | None = None
-    """What the row holds, where it is a dialogue."""
+StagedRow = Callable[[Example, ToolPrompt | None], Json]
+"""Writes an example as a row. It is given the model's own tool prompt, where that is known."""
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """The script or config that starts a trainer on an export."""
+
     template: str
     """The file in `recipes/`."""
     runner: str
     """The command that runs it."""
-    other_files: Callable[[Sequence[str], str | None], Mapping[str, str]] = lambda names, stage: {}
+    other_files: Callable[[Sequence[str], str | None], Mapping[str, str]] | None = None
     """What else the trainer needs, from the names of the data files and the stage."""
     globs_paths: bool = False
     """Whether the trainer reads the folder's path as a pattern."""
 
 
 @dataclass(frozen=True)
-class Target:
-    convert: Callable[[Trace, Setting], Converted]
-    """For an export without a stage. It raises as `ChatMaker.chat` does."""
-    stages: Mapping[str, Callable[[Setting, Example], Json]] = field(default_factory=dict)
+class ChatFormat:
+    """A format whose rows are chats, in one JSON Lines file."""
+
+    plain_row: Callable[[Chat, bool, ChatCache], Json]
+    """Writes a row of the export without a stage. The flag says that only the last step has loss."""
+    staged_rows: Mapping[str, StagedRow] = field(default_factory=dict)
+    """By stage."""
     recipe: Recipe | None = None
-    find_wording: Callable[[], Wording | None] | None = None
-    """For a trainer whose staged rows must hold the model's own words on tools."""
     notes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By stage: where the trainer departs from the template, or needs care."""
-    run_file: Callable[[Json], tuple[str, str]] | None = None
-    """For a viewer, which takes whole runs: the suffix and the text of each run's own file."""
-    run_name: Callable[[str], str] = str
-    """The name of that file, from the run's id made safe for a path."""
-    has_lines: bool = True
-    """Whether the rows are also written as one JSON Lines file."""
+    find_tool_prompt: Callable[[], ToolPrompt | None] | None = None
+    """For a trainer whose staged rows must hold the model's own tool prompt."""
+    own_chat: Callable[[PlainRow], Chat] | None = None
+    """For a format that holds only a part of a row: it makes the chat of that part."""
     keeps_paths: bool = False
     """Whether its readers join each image path to a folder of their own."""
+
+
+@dataclass(frozen=True)
+class ViewerFormat:
+    """A format with a file for each whole run."""
+
+    convert: Callable[[Trace, ImagePaths, bool], tuple[Json, Changes]]
+    """Makes a run's document. The flag says that the run is invented."""
+    suffix: str
+    file_text: Callable[[Json], str]
+    file_name: Callable[[str], str] = str
+    """Makes the name of a run's file from its id, which is safe for a path already."""
+    has_lines: bool = True
+    """Whether the documents are also written as one JSON Lines file."""
     advice: str = ""
-    """What to do next. `{folder}` stands for the folder of the runs' own files."""
+    """What to do next. `{folder}` stands for the folder of the runs' files."""
 
 
-def dialogue(to_row: Callable[[Chat], Json]) -> Callable[[Trace, Setting], Converted]:
-    def convert(trace: Trace, setting: Setting) -> Converted:
-        chat = setting.chats.chat(trace)
-        chat.images = setting.image_paths.of(chat.images)
-        return Converted(to_row(chat), chat.changes, chat)
-
-    return convert
+Target = ChatFormat | ViewerFormat

@@ -5,47 +5,111 @@ images and fills no image in a tool message, and `datasets` rounds the numbers i
 rows are those of `training_set`, since TRL has no loss flag on a message: the script collates them with `Collator`.
 """
 
-from ...records.convert import trace_to_row
+from ...jsontext import Json
 from ...scoring.reward import reference_text
-from ...templates.chat import CONTROL_TOKEN, Changes, Chat, Exchange, Head, rendered
-from ...templates.layout import action_text, prompt_text, reply_text
-from ...templates.markup import calls_text, content_parts, system_text, text_part
+from ...templates import qwen35
+from ...templates.chat import Changes, Chat, Exchange
+from ...templates.messages import content_parts, text_part
+from ...templates.qwen35 import ToolPrompt
+from ...tools import Tool
+from ...trace import Row
 from ...training.examples import Example
-from .target import Json, Recipe, Setting, Target, dialogue
+from ..plain_rows import ChatCache
+from .target import ChatFormat, Recipe
 
-_COLLATED = ("id", "step", "system", "tools", "conversations", "extra")
+_COLLATED_COLUMNS = ("id", "step", "system", "tools", "conversations", "extra")
 
 
-def to_trl(chat: Chat) -> Json:
-    """A prompt and a completion for a step, and `messages` for a whole run."""
-    messages, last_request = list(chat.rendered(_system, chat.head)), chat.last_request
+def _sft(example: Example, tool_prompt: ToolPrompt | None) -> Json:
+    row = example.row()
+    _note_what_the_collator_escapes(row, example.chat.changes)
+    return {column: row[column] for column in _COLLATED_COLUMNS} | {"images": example.chat.images, "loss": row["loss"]}
+
+
+def _kto(example: Example, tool_prompt: ToolPrompt | None) -> Json:
+    chat = example.chat
+    return _prompt_row(chat) | {"completion": [_reply(chat.exchanges[-1], chat)], "label": example.label}
+
+
+def _dpo(example: Example, tool_prompt: ToolPrompt | None) -> Json:
+    assert example.rejected
+    chat = example.chat
+    row = _prompt_row(chat)
+    return row | {"chosen": [_reply(chat.exchanges[-1], chat)], "rejected": [_reply(example.rejected, chat)]}
+
+
+def _grpo(example: Example, tool_prompt: ToolPrompt | None) -> Json:
+    reference = reference_text(example.context.reply, example.planned.trace.tools)
+    return _prompt_row(example.chat) | {"reference": reference}
+
+
+def _note_what_the_collator_escapes(row: Row, changes: Changes) -> None:
+    """The row keeps its text, but the manifest lists what will be altered when it is trained on."""
+    for text in (row["system"], row["tools"], *(turn["value"] for turn in row["conversations"])):
+        changes.escape(text, qwen35.CONTROL_TOKEN)
+
+
+def _prompt_row(chat: Chat) -> Json:
+    """Write a row with the prompt of the chat's last step."""
+    messages = _system_messages(chat.system, chat.tools, chat.changes)
+    last_request = chat.last_request
     for number, exchange in enumerate(chat.exchanges):
-        prompt, reply = chat.rendered(_past_turns if chat.is_per_step and number < last_request else _turns, exchange)
-        if not chat.is_per_step and number not in chat.trained:
-            reply = reply | {"loss": False}
-        messages += prompt, reply
+        prompt = chat.changes.escape(exchange.trimmed_prompt, qwen35.CONTROL_TOKEN)
+        messages.append({"role": "user", "content": content_parts(prompt)})
+        if chat.has_think_block(number) and number < last_request:  # the template would write no block here
+            messages.append(_with_reasoning_as_text(_assistant(exchange.reply(chat.changes, with_think_block=True))))
+        elif number < len(chat.exchanges) - 1:
+            messages.append(_reply(exchange, chat))
+    return {"id": chat.id, "images": chat.images, "prompt": messages, "chat_template_kwargs": _thinking(chat)}
+
+
+def _reply(exchange: Exchange, chat: Chat) -> Json:
+    reasoning = chat.changes.escape(exchange.reasoning, qwen35.CONTROL_TOKEN)
+    action = chat.changes.escape(exchange.action, qwen35.CONTROL_TOKEN)
+    return _assistant(action) | {"reasoning_content": reasoning}
+
+
+def _plain_row(chat: Chat, is_per_step: bool, cache: ChatCache) -> Json:
+    """Write a prompt and a completion for a step, and `messages` for a whole run."""
     row = {"id": chat.id, "images": chat.images}
-    if not chat.is_per_step:
-        return row | {"messages": messages}
-    return row | {"prompt": messages[:-1], "completion": messages[-1:], "chat_template_kwargs": _thinking(chat)}
+    messages = list(cache.head(_system_messages, chat))
+    if is_per_step:
+        last_request = chat.last_request
+        for number, exchange in enumerate(chat.exchanges):
+            messages += cache.exchange(_past_turns if number < last_request else _plain_turns, exchange, chat)
+        return row | {"prompt": messages[:-1], "completion": messages[-1:], "chat_template_kwargs": _thinking(chat)}
+    for number, exchange in enumerate(chat.exchanges):
+        prompt, reply = cache.exchange(_plain_turns, exchange, chat)
+        messages += [prompt, reply if number in chat.trained else reply | {"loss": False}]
+    return row | {"messages": messages}
 
 
-def _system(head: Head, changes: Changes) -> list[Json]:
-    system = changes.escape(system_text(head.system, head.tools), CONTROL_TOKEN)
-    return [{"role": "system", "content": [text_part(system)]}] if system else []
-
-
-def _turns(exchange: Exchange, changes: Changes) -> tuple[Json, Json]:
-    calls = changes.escape(calls_text(exchange.calls, after_text=bool(exchange.text), as_json=True), "</think>")
-    reply = changes.escape(exchange.said(changes) + calls, CONTROL_TOKEN)
-    prompt = content_parts(changes.escape(exchange.prompt, CONTROL_TOKEN))
-    return {"role": "user", "content": prompt}, {"role": "assistant", "content": [text_part(reply)]}
+def _plain_turns(exchange: Exchange, changes: Changes) -> tuple[Json, Json]:
+    calls = qwen35.calls_text(exchange.calls, after_text=bool(exchange.text), as_json=True)
+    calls = changes.escape(calls, qwen35.END_THINK)
+    reply = changes.escape(exchange.reasoning_and_text(changes) + calls, qwen35.CONTROL_TOKEN)
+    prompt = changes.escape(exchange.prompt, qwen35.CONTROL_TOKEN)
+    return {"role": "user", "content": content_parts(prompt)}, _assistant(reply)
 
 
 def _past_turns(exchange: Exchange, changes: Changes) -> tuple[Json, Json]:
+    """Write an exchange after which the user has spoken again."""
+    prompt, reply = _plain_turns(exchange, changes)
+    return prompt, _with_reasoning_as_text(reply)
+
+
+def _system_messages(system: str, tools: list[Tool], changes: Changes) -> list[Json]:
+    text = changes.escape(qwen35.system_text(system, tools), qwen35.CONTROL_TOKEN)
+    return [{"role": "system", "content": [text_part(text)]}] if text else []
+
+
+def _assistant(text: str) -> Json:
+    return {"role": "assistant", "content": [text_part(text)]}
+
+
+def _with_reasoning_as_text(reply: Json) -> Json:
     """Once the user speaks, Qwen's template cuts the reasoning out of a reply, unless this key says it holds none."""
-    prompt, reply = rendered(_turns, exchange, changes)
-    return prompt, reply | {"reasoning_content": ""}
+    return reply | {"reasoning_content": ""}
 
 
 def _thinking(chat: Chat) -> Json:
@@ -53,52 +117,8 @@ def _thinking(chat: Chat) -> Json:
     return {"enable_thinking": bool(chat.exchanges[-1].reasoning)}
 
 
-def _sft(setting: Setting, example: Example) -> Json:
-    chat, row = example.chat, trace_to_row(example.context)
-    for text in (row["system"], row["tools"], *(turn["value"] for turn in row["conversations"])):
-        chat.changes.escape(text, CONTROL_TOKEN)  # `Collator` will, so the manifest lists it
-    return {key: row[key] for key in _COLLATED} | {"images": chat.images, "loss": sorted(chat.trained)}
-
-
-def _prompted(chat: Chat) -> Json:
-    messages, last_request = _system(chat.head, chat.changes), chat.last_request
-    for number, exchange in enumerate(chat.exchanges):
-        prompt = content_parts(chat.changes.escape(prompt_text(exchange), CONTROL_TOKEN))
-        messages.append({"role": "user", "content": prompt})
-        if chat.thinks_from <= number < last_request:  # the template would write no block here
-            text = reply_text(exchange, chat.changes, thinks=True)
-            messages.append({"role": "assistant", "content": [text_part(text)], "reasoning_content": ""})
-        elif number < len(chat.exchanges) - 1:
-            messages += _reply(exchange, chat)
-    return {"id": chat.id, "images": chat.images, "prompt": messages, "chat_template_kwargs": _thinking(chat)}
-
-
-def _reply(exchange: Exchange, chat: Chat) -> list[Json]:
-    reasoning, action = (
-        chat.changes.escape(text, CONTROL_TOKEN) for text in (exchange.reasoning, action_text(exchange))
-    )
-    return [{"role": "assistant", "content": [text_part(action)], "reasoning_content": reasoning}]
-
-
-def _kto(setting: Setting, example: Example) -> Json:
-    chat = example.chat
-    return _prompted(chat) | {"completion": _reply(chat.exchanges[-1], chat), "label": example.label}
-
-
-def _dpo(setting: Setting, example: Example) -> Json:
-    chat = example.chat
-    assert example.rejected
-    return _prompted(chat) | {"chosen": _reply(chat.exchanges[-1], chat), "rejected": _reply(example.rejected, chat)}
-
-
-def _grpo(setting: Setting, example: Example) -> Json:
-    return _prompted(example.chat) | {
-        "reference": reference_text(example.context.steps[-1], example.chosen.trace.tools)
-    }
-
-
-TARGET = Target(
-    dialogue(to_trl),
-    {"sft": _sft, "kto": _kto, "dpo": _dpo, "grpo": _grpo},
-    Recipe("trl.py", "python"),
+TARGET = ChatFormat(
+    plain_row=_plain_row,
+    staged_rows={"sft": _sft, "kto": _kto, "dpo": _dpo, "grpo": _grpo},
+    recipe=Recipe("trl.py", "python"),
 )

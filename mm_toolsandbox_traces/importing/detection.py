@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..problems import UsageError
 from .formats import atif, holo4, mm_toolsandbox, openai, tau2, toolsandbox
-from .formats.reader import first_object, json_files, listed
+from .input_files import first_object, json_files, listed
 
 # Tried in order: an MM-ToolSandbox folder would pass for a ToolSandbox one.
 FORMATS = {

@@ -11,8 +11,8 @@ from ..output import atomic_folder, file_name
 from ..problems import Problem, TraceError, UsageError, counted, warn
 from ..sources.configs import pick
 from .detection import FORMATS, describe, detect
-from .formats.imported_run import Options
-from .formats.reader import Reader
+from .imported_run import Options
+from .input_files import Reader
 from .writing import Counts, RunWriter
 
 _SHOWN = 20

@@ -10,7 +10,7 @@ from ..index.verdicts import table_verdicts
 from ..output import Output
 from ..problems import Problem, TraceError
 from ..sources.files import LocalFile
-from .formats.imported_run import Cells, ImportedRun
+from .imported_run import Cells, ImportedRun
 
 _RUN_KEYS = {"scenario": str, "model": str, "rep": int, "pass": bool, "error": str}
 _KEYS: dict[str, dict[str, type]] = {"runs": _RUN_KEYS, "results": _RUN_KEYS, "scenarios": {"scenario": str}}

@@ -13,11 +13,11 @@ from ..records.framing import MAX_RECORD_BYTES
 from ..sources.source import list_source
 from ..templates.chat import misplacement
 from ..trace import Trace
-from .formats.imported_run import ImportedRun
-from .formats.reader import Reader
+from .imported_run import ImportedRun
 from .index_files import IndexFiles
-from .records import read_record, trace_to_record
+from .input_files import Reader
 from .saved_images import SavedImages
+from .trace_records import read_record, trace_to_record
 
 _EMPTY = "The run is empty: the agent never responds."
 

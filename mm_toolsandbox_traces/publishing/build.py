@@ -26,7 +26,7 @@ from ..sources.terms import LICENSE_FILES, terms_of
 from ..validation.validate import SKIPPED, Validator
 from .card import Config, card_text
 from .gating import source_gate
-from .parquet import GROUP_ROWS, ShardWriter, write_table
+from .parquet_writer import GROUP_ROWS, ShardWriter, write_table
 from .patterns import model_folder, without_foreign
 
 Writers = dict[tuple[str, str], ShardWriter]

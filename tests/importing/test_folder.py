@@ -117,7 +117,7 @@ def test_a_full_disk_or_a_kill_leaves_the_earlier_folder_whole(chats, imported, 
     assert sorted(path.name for path in out.parent.iterdir()) == ["chats.jsonl", "out"]
 
 
-@pytest.mark.parametrize("limit", ["importing.formats.reader.MAX_FILE_BYTES", "importing.writing.MAX_RECORD_BYTES"])
+@pytest.mark.parametrize("limit", ["importing.input_files.MAX_FILE_BYTES", "importing.writing.MAX_RECORD_BYTES"])
 def test_a_run_past_a_limit_is_left_out(run_folder, imported, monkeypatch, limit):
     monkeypatch.setattr(f"mm_toolsandbox_traces.{limit}", 30_000 if "FILE" in limit else 5000)
     (problem,) = imported(run_folder).problems

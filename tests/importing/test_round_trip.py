@@ -1,6 +1,6 @@
 from hypothesis import example, given, settings
 
-from mm_toolsandbox_traces.importing.records import read_record, trace_to_record
+from mm_toolsandbox_traces.importing.trace_records import read_record, trace_to_record
 from tests.invented import turns
 
 from .strategies import records

@@ -13,7 +13,7 @@ import pytest
 from huggingface_hub import DatasetCard
 
 import mm_toolsandbox_traces as mmts
-from mm_toolsandbox_traces.publishing import parquet
+from mm_toolsandbox_traces.publishing import parquet_writer
 from tests.invented import read_jsonl, record, write_dataset, write_jsonl
 
 # CI names an interpreter that has `datasets` and not this package.
@@ -134,8 +134,8 @@ def test_a_lone_file_builds(tmp_path):
 
 
 def test_groups_and_shards_are_bounded(monkeypatch, tmp_path):
-    monkeypatch.setattr(parquet, "GROUP_BYTES", 20_000)
-    monkeypatch.setattr(parquet, "SHARD_BYTES", 100_000)
+    monkeypatch.setattr(parquet_writer, "GROUP_BYTES", 20_000)
+    monkeypatch.setattr(parquet_writer, "SHARD_BYTES", 100_000)
     folder = mmts.build(mmts.SAMPLE, tmp_path / "out").folder
     files = [pq.ParquetFile(path) for path in (folder / "data/per_step/qwen").iterdir()]
     assert len(files) > 3 and all(file.read().nbytes < 150_000 for file in files)

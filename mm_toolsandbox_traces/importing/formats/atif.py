@@ -12,8 +12,8 @@ from ...sources.sample import SAMPLE_NOTICE
 from ...sources.stamp import STAMP_NAME
 from ...trace import Trace
 from ...turns import IMAGE_MARKER, Call, Step, UserTurn
-from .imported_run import Format, ImportedRun, Options
-from .reader import Reader, first_object, json_files, listed, shaped, stem_of
+from ..imported_run import Format, ImportedRun, Options
+from ..input_files import Reader, first_object, json_files, listed, shaped, stem_of
 
 
 class _Call(Struct):

@@ -13,8 +13,8 @@ from ...reading.replies import parse_arguments
 from ...sources.configs import pick
 from ...trace import Trace
 from ...turns import Call, Step, UserTurn
-from .imported_run import Format, ImportedRun, Options
-from .reader import Reader, first_object, listed, shaped
+from ..imported_run import Format, ImportedRun, Options
+from ..input_files import Reader, first_object, listed, shaped
 
 
 class _Call(Struct):

@@ -10,9 +10,9 @@ from msgspec import Struct, field
 from msgspec.structs import asdict
 
 from ...problems import UsageError
-from .imported_run import Format, ImportedRun, Options
-from .reader import Reader, first_object, listed, shaped
-from .run_folder import SUMMARY, chat_keys, conversations, read_run_folder
+from ..imported_run import Format, ImportedRun, Options
+from ..input_files import Reader, first_object, listed, shaped
+from ..run_folder import SUMMARY, chat_keys, conversations, read_run_folder
 
 _AGENT_ROLES = ("system", "user", "assistant", "tool")
 _SIMULATOR_ROLES = ("user_system", "user_tool_call", "user_tool_result", "env_event")

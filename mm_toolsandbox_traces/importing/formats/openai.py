@@ -13,8 +13,8 @@ from ...problems import RecordFault
 from ...records.coercions import unwrap
 from ...records.framing import chat_frames
 from ...records.opening import open_source
-from .imported_run import Format, ImportedRun, Options, reaches
-from .reader import Reader, first_object, json_files, shaped, stem_of
+from ..imported_run import Format, ImportedRun, Options, reaches
+from ..input_files import Reader, first_object, json_files, shaped, stem_of
 
 
 class _Labels(Struct):

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
-from .imported_run import Format, ImportedRun, Options, reaches
-from .reader import Reader, first_object, json_files, shaped
+from ..imported_run import Format, ImportedRun, Options, reaches
+from ..input_files import Reader, first_object, json_files, shaped
 
 _CRASHES = ("infrastructure_error", "unexpected_error")
 

@@ -7,9 +7,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from .imported_run import Format, ImportedRun, Options, reaches
-from .reader import Reader, shaped
-from .run_folder import SUMMARY, chat_keys, conversations, read_run_folder
+from ..imported_run import Format, ImportedRun, Options, reaches
+from ..input_files import Reader, shaped
+from ..run_folder import SUMMARY, chat_keys, conversations, read_run_folder
 
 
 class _Scores(Struct):

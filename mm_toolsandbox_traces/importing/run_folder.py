@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from .imported_run import ImportedRun
-from .reader import Reader, listed, shaped
+from .input_files import Reader, listed, shaped
 
 SUMMARY = "result_summary.json"
 _CHAT_KEYS = (

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...trace import Trace
-from .reader import Reader
+from ..trace import Trace
+from .input_files import Reader
 
 Cells = dict[str, str | int | float | bool | None]
 

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ...jsontext import loads, parse
-from ...problems import Problem, RecordFault, Severity
-from ...reading.content import ContentReader, Message
-from ...records.framing import frames
-from ...sources.encoding import read_utf8
-from ...sources.source import JSON_SUFFIX
-from ...trace import Trace
-from ..records import read_record
+from ..jsontext import loads, parse
+from ..problems import Problem, RecordFault, Severity
+from ..reading.content import ContentReader, Message
+from ..records.framing import frames
+from ..sources.encoding import read_utf8
+from ..sources.source import JSON_SUFFIX
+from ..trace import Trace
+from .trace_records import read_record
 
 _SUFFIX = rf"(?i){JSON_SUFFIX}$"
 Shape = TypeVar("Shape")

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import xxhash
 from filelock import FileLock
@@ -23,23 +23,40 @@ from .problems import TraceError, UsageError
 from .sources.files import LocalFile
 from .sources.stamp import FORMAT_VERSION, STAMP_NAME, Stamp, is_inside, parse_stamp, stamp_bytes
 
-_AT_CWD, _EXCHANGE = -100, 2
-_LOCK = "lock"
-_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+_LOCK_NAME = "lock"
+_LOCKS_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+# For Linux's `renameat2`.
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2
+
+_LONGEST_NAME = 120
+_UNSAFE_IN_NAME = r"[^A-Za-z0-9_.-]|^[.-]|\.$"  # the space in `a b`, the dash in `-a`, the dot in `.a` or `a.`
+_WINDOWS_DEVICE = r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)"  # `NUL`, `com1.txt`
 
 
 @dataclass
 class Output:
+    """A folder that is being written."""
+
     target: Path
     """Where the folder will be. Until the block ends, the earlier one is still there."""
     staging: Path
+    """Where the files are until then."""
     previous: Stamp | None
+    """The stamp of the earlier folder, if there is one."""
     details: dict[str, Any] = field(default_factory=dict)
     """Goes into the stamp."""
     _released: set[str] = field(default_factory=set)
 
+    @property
+    def earlier_files(self) -> dict[str, str]:
+        """The hash of each file that we wrote into the earlier folder, by name."""
+        if self.previous is None:
+            return {}
+        return self.previous.files
+
     def path(self, name: str) -> Path:
-        """Where to write the file `name` now. Pass any part that comes from the data through `file_name`."""
+        """Return where to write the file `name` now. Pass any part that comes from the data through `file_name`."""
         if not is_inside(name):
             raise TraceError(f"{name!r} cannot be the name of a file in {self.target}. Rename it in the source.")
         path = self.staging / name
@@ -49,11 +66,22 @@ class Output:
         return path
 
     def write(self, name: str, content: str | bytes) -> None:
-        self.path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+        """Write the whole file `name`. Text is written as UTF-8."""
+        path = self.path(name)
+        if isinstance(content, str):
+            content = content.encode()
+        path.write_bytes(content)
 
     def release(self, name: str) -> None:
         """Let an earlier file go even if it was edited: its content is carried over, or the user said so."""
         self._released.add(name)
+
+    def is_as_we_wrote_it(self, name: str) -> bool:
+        """Tell whether a file of the earlier folder is ours, and was neither edited nor replaced by a link."""
+        path = self.target / name
+        if name not in self.earlier_files or path.is_symlink():
+            return False
+        return LocalFile.at(path).digest() == self.earlier_files[name]
 
 
 @contextmanager
@@ -63,42 +91,43 @@ def atomic_folder(out: str | os.PathLike[str], kind: str, *, update: bool = Fals
     Files that the user added or edited are kept. Our earlier files go, or with `update` only those that are
     written again or released.
     """
-    if not os.fspath(out):
-        raise UsageError("The output folder is an empty string. Name a folder.")
-    target = Path(out).expanduser().resolve()
-    if Path.cwd().is_relative_to(target) or os.path.ismount(target):
-        raise UsageError(
-            f"{out} is a mount point or holds the working directory, so it cannot be replaced in one move. "
-            "Name a new folder inside it."
-        )
-    key = xxhash.xxh3_64_hexdigest(os.fsencode(target))
-    work, aside = (target.with_name(f".mmts-{key}.{suffix}") for suffix in ("new", "old"))
+    target = _replaceable_folder(out)
+    digest = xxhash.xxh3_64_hexdigest(os.fsencode(target))
+    work = target.with_name(f".mmts-{digest}.new")
+    aside = target.with_name(f".mmts-{digest}.old")
     staging = work / "folder"
-    _check_is_folder(target)
-    with _alone_in(work):
-        if aside.exists() and not target.exists():  # killed between the two renames of `_swap`
-            aside.rename(target)
+    _check_can_be_folder(target)
+    with _exclusive_work_folder(work):
+        _put_back(aside, target)  # an earlier writer may have been killed between the two renames of `_swap`
         output = Output(target, staging, previous_stamp(target, kind))
         try:
-            _remove(staging, aside)
+            _remove_folder(staging)
+            _remove_folder(aside)
             staging.mkdir()
             yield output
-            _finish(output, kind, update)
+            _complete(output, kind, update)
             _swap(staging, target, aside)
         finally:
-            _remove(staging, *([aside] if target.exists() else []))
+            _remove_folder(staging)
+            if target.exists():
+                _remove_folder(aside)
 
 
 def file_name(text: str) -> str:
-    """Any text as one part of a path or URL. Ordinary names stay as they are, and others stay distinct."""
-    name = re.sub(r"[^A-Za-z0-9_.-]|^[.-]|\.$", "_", text[:120])
-    if name and name == text and not re.match(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)", name):
+    """Turn any text into one part of a path or URL. Ordinary names stay as they are, and others stay distinct."""
+    name = re.sub(_UNSAFE_IN_NAME, "_", text[:_LONGEST_NAME])
+    if name and name == text and not re.match(_WINDOWS_DEVICE, name):
         return name
-    return f"{name.replace('.', '_')}-{xxhash.xxh3_64_hexdigest(text.encode(errors='surrogatepass'))}"
+    digest = xxhash.xxh3_64_hexdigest(text.encode(errors="surrogatepass"))
+    return f"{name.replace('.', '_')}-{digest}"
 
 
 def previous_stamp(target: Path, kind: str) -> Stamp | None:
-    _check_is_folder(target)
+    """Return the stamp of the folder, or None if it is new or empty.
+
+    Raises `UsageError` if it holds anything but the output of the command `kind`.
+    """
+    _check_can_be_folder(target)
     if not target.exists():
         return None
     if not (target / STAMP_NAME).exists():
@@ -111,17 +140,29 @@ def previous_stamp(target: Path, kind: str) -> Stamp | None:
     return stamp
 
 
-def _check_is_folder(target: Path) -> None:
-    if not (nearest := next(path for path in (target, *target.parents) if path.exists())).is_dir():
+def _replaceable_folder(out: str | os.PathLike[str]) -> Path:
+    """Return the absolute path of the folder, and raise `UsageError` if no other could take its place."""
+    if not os.fspath(out):
+        raise UsageError("The output folder is an empty string. Name a folder.")
+    target = Path(out).expanduser().resolve()
+    if Path.cwd().is_relative_to(target) or os.path.ismount(target):
+        raise UsageError(
+            f"{out} is a mount point or holds the working directory, so it cannot be replaced in one move. "
+            "Name a new folder inside it."
+        )
+    return target
+
+
+def _check_can_be_folder(target: Path) -> None:
+    """Raise `UsageError` if the path is a file, or would lie under one."""
+    nearest = next(path for path in (target, *target.parents) if path.exists())
+    if not nearest.is_dir():
         raise UsageError(f"{nearest} is a file. Name a folder.")
 
 
 @contextmanager
-def _alone_in(work: Path) -> Iterator[None]:
-    """Make the work folder, wait for any other writer, and remove it afterwards.
-
-    The lock lies in that folder, as the one place that all writers share, whatever their user, machine or TMPDIR.
-    """
+def _exclusive_work_folder(work: Path) -> Iterator[None]:
+    """Make the work folder, wait for any other writer, and remove it afterwards."""
     with _lock(work):
         work.mkdir(parents=True, exist_ok=True)
         try:
@@ -129,87 +170,124 @@ def _alone_in(work: Path) -> Iterator[None]:
         finally:
             for path in work.iterdir():
                 if path.is_dir():
-                    _remove(path)
-                elif path.name != _LOCK:
+                    _remove_folder(path)
+                elif path.name != _LOCK_NAME:
                     path.unlink()
             with suppress(OSError):  # from here on the folder may be the next writer's
-                (work / _LOCK).unlink(missing_ok=True)
+                (work / _LOCK_NAME).unlink(missing_ok=True)
                 work.rmdir()
 
 
 @contextmanager
 def _lock(work: Path) -> Iterator[None]:
-    while sys.platform != "win32":
-        import fcntl
+    """Keep other writers out of the work folder during the block.
 
-        with suppress(FileExistsError):
-            work.mkdir(parents=True)
-        try:
-            file = (work / _LOCK).open("ab")
-        except FileNotFoundError:
-            if work.is_symlink():
-                raise
-            continue
-        with file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX)
-            except OSError as error:
-                if error.errno in _NO_LOCKS:
+    The lock lies in that folder, as the one place that all writers share, whatever their user, machine or TMPDIR.
+    On Windows, and on a file system without locks, one in the temporary folder serves instead.
+    """
+    if sys.platform != "win32":
+        while True:
+            with _open_lock_file(work) as file, _flock(file) as is_locked:
+                if not is_locked:
                     break
-                raise
-            try:
-                if _is_at(file.fileno(), work / _LOCK):  # or else the writer before us has removed it
+                if _is_still_at(file, work / _LOCK_NAME):  # or else the writer before us has removed it
                     yield
                     return
-            finally:
-                fcntl.flock(file, fcntl.LOCK_UN)
     owner = xxhash.xxh32_hexdigest(os.fsencode(os.path.expanduser("~")))  # noqa: PTH111 (never raises)
     with FileLock(Path(tempfile.gettempdir(), f"mmts-{owner}{work.name}.lock")):
         yield
 
 
-def _is_at(descriptor: int, path: Path) -> bool:
+def _open_lock_file(work: Path) -> IO[bytes]:
+    """Make the work folder and open its lock file. Try again if another writer removes the folder in between."""
+    while True:
+        with suppress(FileExistsError):
+            work.mkdir(parents=True)
+        try:
+            return (work / _LOCK_NAME).open("ab")
+        except FileNotFoundError:
+            if work.is_symlink():  # a dead link would fail for ever
+                raise
+
+
+@contextmanager
+def _flock(file: IO[bytes]) -> Iterator[bool]:
+    """Wait for the file's lock, and hold it during the block. The value is False if the file system has no locks."""
+    import fcntl  # Windows lacks it
+
     try:
-        return os.path.samestat(os.fstat(descriptor), path.stat())
+        fcntl.flock(file, fcntl.LOCK_EX)
+    except OSError as error:
+        if error.errno not in _LOCKS_UNSUPPORTED:
+            raise
+        yield False
+        return
+    try:
+        yield True
+    finally:
+        fcntl.flock(file, fcntl.LOCK_UN)
+
+
+def _is_still_at(file: IO[bytes], path: Path) -> bool:
+    """Tell whether the path still leads to this open file."""
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
     except FileNotFoundError:
         return False
 
 
-def _finish(output: Output, kind: str, update: bool) -> None:
+def _complete(output: Output, kind: str, update: bool) -> None:
     """Link in what stays of the earlier folder, and write the stamp."""
-    written = {name: LocalFile.at(path).digest() for name, path in _entries(output.staging) if path.is_file()}
-    earlier = output.previous.files if output.previous else {}
-    for name, path in _entries(output.target):
-        new = output.staging / name
+    ours = {name: LocalFile.at(path).digest() for name, path in _entries(output.staging) if path.is_file()}
+    earlier = output.earlier_files
+    for name, old in _entries(output.target):
         if name == STAMP_NAME or name in output._released:
             continue
-        if path.is_dir() and not path.is_symlink():
+        new = output.staging / name
+        if _is_real_folder(old):
             new.mkdir(parents=True, exist_ok=True)
-        elif name in written:
-            if not path.is_file() or LocalFile.at(path).digest() not in (earlier.get(name), written[name]):
-                raise UsageError(
-                    f"{path} was added or edited since mmts wrote the folder, and would be overwritten. "
-                    "Move it away, or name another folder."
-                )
-        elif update or name not in earlier or path.is_symlink() or LocalFile.at(path).digest() != earlier[name]:
-            _link(path, new)
-            written |= {name: earlier[name]} if update and name in earlier else {}
-    stamp = Stamp(kind, FORMAT_VERSION, dict(sorted(written.items())), output.details)
+        elif name in ours:
+            _check_may_overwrite(old, earlier.get(name), ours[name])
+        elif update:
+            _link_or_copy(old, new)
+            if name in earlier:
+                ours[name] = earlier[name]
+        elif not output.is_as_we_wrote_it(name):
+            _link_or_copy(old, new)
+    stamp = Stamp(kind, FORMAT_VERSION, dict(sorted(ours.items())), output.details)
     output.write(STAMP_NAME, stamp_bytes(stamp))
     if output.target.exists():
         shutil.copymode(output.target, output.staging)
 
 
+def _check_may_overwrite(old: Path, earlier_digest: str | None, new_digest: str) -> None:
+    """Raise `UsageError` unless the file is as we wrote it, or the same as the new one."""
+    if not old.is_file() or LocalFile.at(old).digest() not in (earlier_digest, new_digest):
+        raise UsageError(
+            f"{old} was added or edited since mmts wrote the folder, and would be overwritten. "
+            "Move it away, or name another folder."
+        )
+
+
 def _entries(folder: Path, prefix: str = "") -> Iterator[tuple[str, Path]]:
-    """Files, links and empty folders. A folder that cannot be listed raises, so nothing in it is lost."""
-    for path in sorted(folder.iterdir()) if folder.exists() else ():
-        if path.is_dir() and not path.is_symlink() and any(path.iterdir()):
+    """Yield the name and the path of each file, link and empty folder, at any depth.
+
+    A folder that cannot be listed raises, so nothing in it is lost.
+    """
+    if not folder.exists():
+        return
+    for path in sorted(folder.iterdir()):
+        if _is_real_folder(path) and any(path.iterdir()):
             yield from _entries(path, f"{prefix}{path.name}/")
         else:
             yield prefix + path.name, path
 
 
-def _link(old: Path, new: Path) -> None:
+def _is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _link_or_copy(old: Path, new: Path) -> None:
     new.parent.mkdir(parents=True, exist_ok=True)
     try:
         os.link(old, new, follow_symlinks=False)
@@ -220,18 +298,33 @@ def _link(old: Path, new: Path) -> None:
 
 
 def _swap(staging: Path, target: Path, aside: Path) -> None:
+    """Put the new folder in the place of the earlier one: in one move if possible, and otherwise by two renames."""
     if target.exists():
-        exchange = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
-        if exchange and not exchange(_AT_CWD, os.fsencode(staging), _AT_CWD, os.fsencode(target), _EXCHANGE):
+        if _try_exchange(staging, target):
             return
         target.rename(aside)
     try:
         staging.rename(target)
     finally:
-        if aside.exists() and not target.exists():
-            aside.rename(target)
+        _put_back(aside, target)
 
 
-def _remove(*folders: Path) -> None:
-    for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
+def _try_exchange(first: Path, second: Path) -> bool:
+    """Let two folders change places in one move, as only Linux can. Return whether they did."""
+    if sys.platform != "linux":
+        return False
+    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
+    if renameat2 is None:
+        return False
+    status: int = renameat2(_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE)
+    return status == 0
+
+
+def _put_back(aside: Path, target: Path) -> None:
+    """Restore the earlier folder, if it was moved aside and nothing took its place."""
+    if aside.exists() and not target.exists():
+        aside.rename(target)
+
+
+def _remove_folder(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)

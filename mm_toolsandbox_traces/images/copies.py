@@ -10,26 +10,31 @@ from ..sources.files import LocalFile, holds, write_whole
 from .opening import open_image
 
 _STORED_SIDE = 2048
+"""The longest side of an image as the benchmark stores it."""
 _QUALITY = 85
+_16_TO_8_BITS = 257  # 65535 / 255
 _RECIPE = 1  # part of each copy's name: raise it when `shrink` changes
 
 
 def copies_folder(cache_dir: Path | None) -> Path:
+    """Return the folder for the copies: in `cache_dir`, or else among the Hub client's cached assets."""
     if cache_dir is not None:
         return cache_dir.resolve() / "mm_toolsandbox_traces_images"
-    from huggingface_hub import cached_assets_path
+    from huggingface_hub import cached_assets_path  # slow to import
 
     return Path(cached_assets_path("mm_toolsandbox_traces", subfolder="images"))
 
 
 def cached_copy(original: Path, max_side: int, folder: Path) -> Path:
-    """The copy is named after the original's bytes, so it is never stale, and it appears in one move.
+    """Return the path of a smaller copy in `folder`, and make it if need be.
 
-    Its own hash is kept beside it, and a copy that does not match it is made again.
+    The copy is named after the original's bytes, so it is never stale, and it appears in one move. Its own hash is
+    kept beside it, and a copy that does not match it is made again.
     """
     copy = folder / f"{LocalFile.at(original).digest()}-{max_side}-{_RECIPE}.jpg"
     checksum = copy.with_suffix(".xxh128")
-    if not copy.is_file() or not holds(checksum, xxhash.xxh3_128_digest(copy.read_bytes())):
+    is_sound = copy.is_file() and holds(checksum, xxhash.xxh3_128_digest(copy.read_bytes()))
+    if not is_sound:
         data = shrink(original, max_side)
         write_whole(copy, data)
         write_whole(checksum, xxhash.xxh3_128_digest(data))
@@ -37,19 +42,30 @@ def cached_copy(original: Path, max_side: int, folder: Path) -> Path:
 
 
 def shrink(original: Path, max_side: int) -> bytes:
-    """A JPEG after the benchmark's two stages: one as it stores an image, one as it shows it."""
+    """Return a JPEG after the benchmark's two stages: one as it stores an image, one as it shows it."""
+    stored = _as_stored(original, max(_STORED_SIDE, max_side))
+    return _as_shown(stored, max_side)
+
+
+def _as_stored(original: Path, max_side: int) -> bytes:
+    """Return the image as an upright JPEG in RGB, with no side over `max_side`."""
     with open_image(original) as image:
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I;16"):  # converting it as it is would clip nearly every value to white
-            image = image.convert("I").point(lambda value: value / 257).convert("L")
-        image.thumbnail((max(_STORED_SIDE, max_side),) * 2, Image.Resampling.LANCZOS)
+            image = image.convert("I").point(lambda value: value / _16_TO_8_BITS).convert("L")
+        image.thumbnail((max_side, max_side), Image.Resampling.LANCZOS)
         image.info.pop("transparency", None)
-        stored = _jpeg(image.convert("RGB"))
+        return _jpeg(image.convert("RGB"))
+
+
+def _as_shown(stored: bytes, max_side: int) -> bytes:
+    """Scale a stored JPEG down to `max_side`, if it is larger."""
     with Image.open(io.BytesIO(stored)) as image:
         longest = max(image.size)
         if longest <= max_side:
             return stored
-        width, height = (max(1, side * max_side // longest) for side in image.size)
+        width = max(1, image.width * max_side // longest)
+        height = max(1, image.height * max_side // longest)
         return _jpeg(image.resize((width, height), Image.Resampling.LANCZOS))
 
 

@@ -25,6 +25,7 @@ class Part:
     in_dataset: bool
     """False for a lone file, whose records need no `meta`."""
     derive_steps: bool = False
+    """True where per-step rows are to be made from a file of whole runs."""
     whole_runs: File | None = None
     """For a per-step file, the model's full file."""
     stated_model: str | None = None
@@ -34,75 +35,90 @@ class Part:
 
     @property
     def is_parquet(self) -> bool:
+        """Whether the file is one that `build` wrote."""
         return self.file.name.startswith("data/") and self.file.name.endswith(".parquet")
 
     def fetch(self) -> "Part":
+        """Return the part with its file on this machine, downloaded if need be."""
         return replace(self, file=self.file.fetch())
 
 
 def config_names(source: Source) -> list[str]:
+    """Return the name of every config that the source offers."""
     if source.is_lone_file:
         return [*GRAINS, *STEP_TABLES]
-    names = ["full", "per_step"] if source.traces["full"] else ["per_step"]
+    names = []
+    if source.traces["full"]:
+        names.append("full")
+    names.append("per_step")
     names += [f"full_{model}" for model in sorted(source.traces["full"])]
-    return [*names, *(f"per_step_{model}" for model in source.models), *TABLE_CONFIGS, *STEP_TABLES]
+    names += [f"per_step_{model}" for model in source.models]
+    return [*names, *TABLE_CONFIGS, *STEP_TABLES]
 
 
 def resolve_config(source: Source, name: str) -> str:
-    """The config's full name. A unique prefix of the model is enough."""
+    """Return the config's full name. A unique prefix of the model is enough, and so is its per-step file's name."""
     if not isinstance(name, str):
         raise UsageError(f"A config is one name, such as 'per_step_qwen', and not {name!r}. Load each by itself.")
-    if joined := next((model for model, (stem, _) in source.joined.items() if name == f"per_step_{stem}"), None):
-        return f"per_step_{joined}"
-    names = config_names(source)
-    by_model = any(name.startswith(f"{grain}_") and name != f"{grain}_" for grain in GRAINS)
-    return pick(name, names, "config", source.label, by_prefix=by_model)
-
-
-def legal_config_name(name: str) -> str:
-    """Without the characters that `datasets` refuses."""
-    return re.sub(r"[<>:/\\|?*]", "_", name)
-
-
-def pick(name: str, valid: Sequence[str], kind: str, where: str, *, by_prefix: bool = True) -> str:
-    """The exact name, else the only one that equals it or starts with it in any letter case."""
-    if name in valid:
-        return name
-    found = [each for each in valid if each.lower() == name.lower()]
-    found = found or [each for each in valid if by_prefix and name and each.lower().startswith(name.lower())]
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise UsageError(f"The {kind} {name!r} is ambiguous in {where}. Use one of: {', '.join(found)}.")
-    raise UsageError(f"There is no {kind} {name!r} in {where}. Use one of: {', '.join(valid)}.")
+    for model, (file_stem, _) in source.joined.items():
+        if name == f"per_step_{file_stem}":
+            return f"per_step_{model}"
+    names_a_model = any(name.startswith(f"{grain}_") and name != f"{grain}_" for grain in GRAINS)
+    return pick(name, config_names(source), "config", source.label, by_prefix=names_a_model)
 
 
 def resolve_trace_config(source: Source, name: str) -> str:
+    """Return the config's full name, and raise `UsageError` if it is a table."""
     name = resolve_config(source, name)
     if name in (*TABLE_CONFIGS, *STEP_TABLES):
         raise UsageError(f"{name!r} is a table, not traces. Use a config that starts with full or per_step.")
     return name
 
 
+def legal_config_name(name: str) -> str:
+    """Return the name with an underscore for each character that `datasets` refuses."""
+    return re.sub(r"[<>:/\\|?*]", "_", name)
+
+
+def pick(name: str, valid: Sequence[str], kind: str, where: str, *, by_prefix: bool = True) -> str:
+    """Return the valid name that the user means: the exact one, else the only one that matches in any letter case.
+
+    With `by_prefix`, the start of a name is enough. Raises `UsageError`, whose message uses `kind` and `where`.
+    """
+    if name in valid:
+        return name
+    lowered = name.lower()
+    matching = [candidate for candidate in valid if candidate.lower() == lowered]
+    if not matching and by_prefix and name:
+        matching = [candidate for candidate in valid if candidate.lower().startswith(lowered)]
+    if len(matching) == 1:
+        return matching[0]
+    if matching:
+        raise UsageError(f"The {kind} {name!r} is ambiguous in {where}. Use one of: {', '.join(matching)}.")
+    raise UsageError(f"There is no {kind} {name!r} in {where}. Use one of: {', '.join(valid)}.")
+
+
 def config_parts(source: Source, name: str) -> list[Part]:
-    """The files of a trace config or a step table, in the order of its rows."""
+    """Return the files of a trace config or a step table, in the order of its rows."""
     if name in STEP_TABLES:
         return run_parts(source)
     name = resolve_trace_config(source, name)
     # A lone file of steps has no whole runs, and gives its records under both names.
     grain: Grain = "full" if name.startswith("full") and source.traces["full"] else "per_step"
+    models = source.models if name in GRAINS else [name.removeprefix(f"{grain}_")]
     parts = []
-    for model in source.models if name in GRAINS else [name.removeprefix(f"{grain}_")]:
-        stored: Grain = grain if model in source.traces[grain] else "full"
-        for file in source.traces[stored].get(model, []):
-            parts.append(replace(_part(source, file, model, stored), derive_steps=stored != grain))
+    for model in models:
+        stored_grain: Grain = grain if model in source.traces[grain] else "full"
+        for file in source.traces[stored_grain].get(model, []):
+            part = _stored_part(source, file, model, stored_grain)
+            parts.append(replace(part, derive_steps=stored_grain != grain))
     return parts
 
 
 def stored_parts(source: Source) -> list[Part]:
-    """Every trace file as it is stored: whole runs first, and nothing derived."""
+    """Return every trace file as it is stored: whole runs first, and nothing derived."""
     return [
-        _part(source, file, model, grain)
+        _stored_part(source, file, model, grain)
         for grain in GRAINS
         for model, files in source.traces[grain].items()
         for file in files
@@ -110,18 +126,24 @@ def stored_parts(source: Source) -> list[Part]:
 
 
 def run_parts(source: Source) -> list[Part]:
-    """The files that name every run: each model's whole runs, or its per-step rows where it has only those."""
+    """Return the files that name every run: each model's whole runs, or its per-step rows where it has only those."""
     return [part for part in stored_parts(source) if part.grain == "full" or part.model not in source.traces["full"]]
 
 
 def table_splits(name: str) -> dict[str, str]:
-    """The table behind each split of a table config."""
-    return {table: table for table in TABLES} if name == "index" else {"train": name}
+    """Return the table behind each split of a table config."""
+    if name == "index":
+        return {table: table for table in TABLES}
+    return {"train": name}
 
 
-def _part(source: Source, file: File, model: str, grain: Grain) -> Part:
+def _stored_part(source: Source, file: File, model: str, grain: Grain) -> Part:
+    in_dataset = not source.is_lone_file
     if grain == "full":
-        return Part(file, model, grain, not source.is_lone_file)
-    whole_runs = next(iter(source.traces["full"].get(model, ())), None)
-    stated = source.joined[model][1] if model in source.joined else None
-    return Part(file, model, grain, not source.is_lone_file, whole_runs=whole_runs, stated_model=stated)
+        return Part(file, model, grain, in_dataset)
+    full_files = source.traces["full"].get(model)
+    whole_runs = full_files[0] if full_files else None
+    stated_model = None
+    if model in source.joined:
+        _, stated_model = source.joined[model]
+    return Part(file, model, grain, in_dataset, whole_runs=whole_runs, stated_model=stated_model)

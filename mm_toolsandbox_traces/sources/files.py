@@ -1,4 +1,4 @@
-"""A file of a source, on this machine or not."""
+"""A file of a source, on this machine or not, and how to hash, watch and write a local one."""
 
 import io
 import uuid
@@ -10,11 +10,16 @@ from typing import IO, Any, NamedTuple, Protocol
 import xxhash
 
 _PIECE = 16 << 20
+"""A longer file is hashed in pieces of this size, several at a time."""
+_HASHING_THREADS = 4
 _BLOCK = 256 << 10  # stays in the processor's cache between the read and its use
-_SAMPLES, _SAMPLE_BYTES = 16, 4096
+_SAMPLES = 16
+_SAMPLE_BYTES = 4096
 
 
 class File(Protocol):
+    """What a `LocalFile` and a `HubFile` have in common."""
+
     @property
     def name(self) -> str:
         """The path inside the source, with forward slashes."""
@@ -26,7 +31,7 @@ class File(Protocol):
         """Read the file where it is, without a download."""
 
     def fetch(self) -> "LocalFile":
-        """The file on this machine, downloaded if need be."""
+        """Return the file on this machine, downloaded if need be."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class LocalFile:
 
     @classmethod
     def at(cls, path: Path, name: str | None = None) -> "LocalFile":
+        """Return the file at `path`, with the size that it has now."""
         return cls(name or path.name, path.stat().st_size, path)
 
     def open(self) -> IO[bytes]:
@@ -48,33 +54,39 @@ class LocalFile:
         return self
 
     def digest(self) -> str:
-        """A hash of the bytes."""
+        """Return a hash of the bytes."""
         if self.size <= _PIECE:
             return self._digest_piece(0)
-        with ThreadPoolExecutor(4) as pool:
+        with ThreadPoolExecutor(_HASHING_THREADS) as pool:
             pieces = pool.map(self._digest_piece, range(0, self.size, _PIECE))
             return xxhash.xxh3_128_hexdigest("".join(pieces).encode())
 
     def sample(self) -> str:
-        """A hash of a few blocks, from the first to the last. It covers all of a file of up to 64 KiB."""
-        hasher, last = xxhash.xxh3_128(), max(0, self.size - _SAMPLE_BYTES)
+        """Return a hash of a few blocks, from the first to the last. It covers all of a file of up to 64 KiB."""
+        last_start = max(0, self.size - _SAMPLE_BYTES)
+        starts = {last_start * number // (_SAMPLES - 1) for number in range(_SAMPLES)}
+        hasher = xxhash.xxh3_128()
         with _Prefix(self.path, self.size) as stream:
-            for start in sorted({last * number // (_SAMPLES - 1) for number in range(_SAMPLES)}):
+            for start in sorted(starts):
                 stream.seek(start)
                 hasher.update(stream.read(_SAMPLE_BYTES))
         return hasher.hexdigest()
 
     def _digest_piece(self, start: int) -> str:
-        hasher, block = xxhash.xxh3_128(), memoryview(bytearray(_BLOCK))
-        with _Prefix(self.path, min(self.size, start + _PIECE)) as stream:
+        end = min(self.size, start + _PIECE)
+        hasher = xxhash.xxh3_128()
+        block = memoryview(bytearray(_BLOCK))
+        with _Prefix(self.path, end) as stream:
             stream.seek(start)
-            while count := stream.readinto(block):
+            count = stream.readinto(block)
+            while count:
                 hasher.update(block[:count])
+                count = stream.readinto(block)
         return hasher.hexdigest()
 
 
 class FileState(NamedTuple):
-    """Any write to a file, and any other file in its place, gives another state."""
+    """What the file system says of a file. Any write to it, and any other file in its place, gives another state."""
 
     size: int
     inode: int
@@ -83,7 +95,7 @@ class FileState(NamedTuple):
 
 
 def file_state(path: Path) -> FileState | None:
-    """None if the file is gone."""
+    """Return the state of the file, or None if it is gone."""
     try:
         stat = path.stat()
     except OSError:
@@ -92,7 +104,7 @@ def file_state(path: Path) -> FileState | None:
 
 
 def holds(path: Path, data: bytes) -> bool:
-    """Whether the file is there, with just these bytes."""
+    """Tell whether the file is there, with just these bytes."""
     try:
         return path.read_bytes() == data
     except OSError:
@@ -100,7 +112,7 @@ def holds(path: Path, data: bytes) -> bool:
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """The file appears in one move, however many processes write it at once."""
+    """Write a file so that it appears in one move, however many processes write it at once."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -118,10 +130,14 @@ class _Prefix(io.FileIO):
         self._size = size
 
     def readinto(self, buffer: Any) -> int:
-        return super().readinto(memoryview(buffer)[: max(0, self._size - self.tell())]) or 0
+        remaining = max(0, self._size - self.tell())
+        return super().readinto(memoryview(buffer)[:remaining]) or 0
 
+    # `FileIO` has its own `readall` and `read`, which would pass the limit. Those of its base go through `readinto`.
     def readall(self) -> bytes:
         return io.RawIOBase.readall(self)
 
     def read(self, size: int | None = -1) -> bytes:
-        return io.RawIOBase.read(self, -1 if size is None else size) or b""
+        if size is None:
+            size = -1
+        return io.RawIOBase.read(self, size) or b""

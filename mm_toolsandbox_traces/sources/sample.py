@@ -1,4 +1,4 @@
-"""The bundled sample."""
+"""Where the bundled sample is, and the notice that marks all that is made from it as invented."""
 
 from pathlib import Path
 

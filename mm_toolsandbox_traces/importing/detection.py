@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..problems import UsageError
 from .formats import atif, holo4, mm_toolsandbox, openai, tau2, toolsandbox
-from .input_files import first_object, json_files, listed
+from .input_files import first_object, first_objects, visible_files
 
 # Tried in order: an MM-ToolSandbox folder would pass for a ToolSandbox one.
 FORMATS = {
@@ -16,44 +16,68 @@ FORMATS = {
     "openai": openai.FORMAT,
 }
 _SIMULATOR_SIDE = "user_conversation.json"
+_SUBFOLDERS_PROBED = 50
+_NAMES_SHOWN = 8
+_KEY_CHARACTERS_SHOWN = 200
 
 
-def detect(path: Path) -> str | None:
-    """Raises `UsageError` for the simulated user's side of a run, which would pass for a chat, and for Inspect."""
+def detect_format(path: Path) -> str | None:
+    """Return the name of the format that the path is in, or None if it is in none.
+
+    Raises `UsageError` for the simulated user's side of a run, which would pass for a chat, and for an Inspect log.
+    """
     if path.name == _SIMULATOR_SIDE or (path / _SIMULATOR_SIDE).exists():
         raise UsageError(
             f"{path} is part of one MM-ToolSandbox run, and holds the simulated user's script. "
             "Give the run folder: the one with result_summary.json and trajectories/."
         )
-    found = next((name for name, format in FORMATS.items() if format.recognises(path)), None)
-    if found is None and _is_inspect_log(path):
+    for name, format in FORMATS.items():
+        if format.recognises(path):
+            return name
+    if _is_inspect_log(path):
         raise UsageError(
             f"{path} is an Inspect log, which is not read. Save each sample's messages as OpenAI chat messages, or "
             f"convert it to ATIF. The formats are: {', '.join(FORMATS)}."
         )
-    return found
+    return None
 
 
-def describe(path: Path) -> str:
-    """What is at a path that is in no format, and what to do."""
-    advice = f"Check the path, or name the format (--from): {', '.join(FORMATS)}."
-    if not path.is_dir():
-        keys = list(first_object(path))
-        found = f"Its first record has the keys {', '.join(keys)[:200]}." if keys else "It is empty, or not valid JSON."
-        return f"The format of {path} is not known. {found} {advice}"
+def describe_unknown(path: Path) -> str:
+    """Tell the user what is at a path that is in no format, and what to do."""
     if (path / "data/full").is_dir():
         return f"{path} is in the card's layout, and needs no import. Give it to the other commands as it is."
-    entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
-    if inner := [entry for entry in entries[:50] if toolsandbox.recognises(entry)]:
-        return f"{path} holds run folders: {_names(inner)}. Import each by itself."
-    return f"The format of {path} is not known. It holds {_names(entries) or 'nothing'}. {advice}"
+    if path.is_dir():
+        entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
+        run_folders = [entry for entry in entries[:_SUBFOLDERS_PROBED] if toolsandbox.recognises(entry)]
+        if run_folders:
+            return f"{path} holds run folders: {_list_names(run_folders)}. Import each by itself."
+        content = f"It holds {_list_names(entries) or 'nothing'}."
+    else:
+        content = _describe_file(path)
+    advice = f"Check the path, or name the format (--from): {', '.join(FORMATS)}."
+    return f"The format of {path} is not known. {content} {advice}"
+
+
+def _describe_file(file: Path) -> str:
+    record = first_object(file)
+    if not record:
+        return "It is empty, or not valid JSON."
+    keys = ", ".join(record)
+    return f"Its first record has the keys {keys[:_KEY_CHARACTERS_SHOWN]}."
 
 
 def _is_inspect_log(path: Path) -> bool:
-    if path.suffix == ".eval" or (path.is_dir() and listed(path, "*.eval")):
+    """Tell whether the path is a log of Inspect AI, or a folder that holds one."""
+    if path.suffix == ".eval":
         return True
-    return any(first_object(file).keys() >= {"version", "status", "eval"} for file in json_files(path)[:20])
+    if path.is_dir() and visible_files(path, "*.eval"):
+        return True
+    return any(record.keys() >= {"version", "status", "eval"} for record in first_objects(path))
 
 
-def _names(paths: list[Path]) -> str:
-    return ", ".join(path.name for path in paths[:8]) + (f" and {len(paths) - 8:,} more" if len(paths) > 8 else "")
+def _list_names(paths: list[Path]) -> str:
+    """Name the first few paths, and count the rest."""
+    names = ", ".join(path.name for path in paths[:_NAMES_SHOWN])
+    if len(paths) > _NAMES_SHOWN:
+        names += f" and {len(paths) - _NAMES_SHOWN:,} more"
+    return names

@@ -1,4 +1,4 @@
-"""`import_runs`."""
+"""`import_runs`: check the call, read the runs in their format, write them, and warn of what was left out."""
 
 import math
 import os
@@ -10,12 +10,14 @@ from pathlib import Path
 from ..output import atomic_folder, file_name
 from ..problems import Problem, TraceError, UsageError, counted, warn
 from ..sources.configs import pick
-from .detection import FORMATS, describe, detect
-from .imported_run import Options
-from .input_files import Reader
+from .detection import FORMATS, describe_unknown, detect_format
+from .imported_run import ImportOptions
+from .input_files import InputReader
 from .writing import Counts, RunWriter
 
-_SHOWN = 20
+_PROBLEMS_SHOWN = 20
+"""Of each severity."""
+_LONGEST_SUGGESTED_NAME = 100
 
 
 @dataclass
@@ -51,86 +53,130 @@ def import_runs(
     `format` is mm-toolsandbox, toolsandbox, holo4, atif, tau2 or openai (a chat in any spelling), and is detected
     if left out. What cannot be read is left out with a warning. Raises `TraceError` if that is everything.
     """
-    source = _existing(path)
-    detected = detect(source)
-    if not (name := detected if format is None else pick(format, list(FORMATS), "format", "mmts", by_prefix=False)):
-        raise UsageError(describe(source))
-    options = Options(model, None if scenario_dir is None else _existing(scenario_dir), pass_at)
-    _check(options, name)
-    reader = Reader()
-    if detected not in (None, name):
-        advice = f"It looks like {detected}, not {name}. Check the format (--from)."
+    source = _existing_path(path)
+    detected = detect_format(source)
+    format = _choose_format(format, detected, source)
+    scenario_folder = None if scenario_dir is None else _existing_path(scenario_dir)
+    options = ImportOptions(model, scenario_folder, pass_at)
+    _check_options(options, format)
+
+    reader = InputReader()
+    if detected not in (None, format):
+        advice = f"It looks like {detected}, not {format}. Check the format (--from)."
         reader.problems.append(Problem("warning", advice, str(source)))
-    with atomic_folder(out, "import", update=True) as output, ExitStack() as files:
-        writer = RunWriter(output, reader, files, overwrite)
-        for run in FORMATS[name].read(source, options, reader):
-            writer.add(run, model or _model_name(run.model, name))
+    with atomic_folder(out, "import", update=True) as output, ExitStack() as open_files:
+        writer = RunWriter(output, reader, open_files, overwrite)
+        for run in FORMATS[format].read(source, options, reader):
+            writer.add(run, model or _model_name(run.model, format))
         if not (writer.counts and writer.has_records):
-            raise _nothing_to_import(source, reader, writer, is_known=detected is not None)
-        writer.tables.write(writer.counts)
-    for message in _messages(reader):
+            raise _nothing_to_import(source, reader, writer, was_detected=detected is not None)
+        writer.write_index()
+
+    for message in _problem_messages(reader):
         warn(message)
-    return Imported(output.target, name, writer.counts, reader.absent, list(dict.fromkeys(reader.problems)))
+    distinct_problems = list(dict.fromkeys(reader.problems))
+    return Imported(output.target, format, writer.counts, reader.absent, distinct_problems)
 
 
-def _existing(given: str | os.PathLike[str]) -> Path:
+def _existing_path(given: str | os.PathLike[str]) -> Path:
+    """Return the path of a file or a folder, and raise `UsageError` if there is none."""
     path = Path(given).expanduser()
     if not os.fspath(given) or not (path.is_dir() or path.is_file()):
         raise UsageError(f"There is no file or folder {os.fspath(given)!r}. Check the path.")
     return path
 
 
-def _check(options: Options, name: str) -> None:
-    takes = FORMATS[name].options
-    if options.model is None and not FORMATS[name].names_models:
-        _model_name(None, name)
+def _choose_format(given: str | None, detected: str | None, source: Path) -> str:
+    """Return the format that the user named, or else the one detected."""
+    if given is not None:
+        return pick(given, list(FORMATS), "format", "mmts", by_prefix=False)
+    if detected is None:
+        raise UsageError(describe_unknown(source))
+    return detected
+
+
+def _check_options(options: ImportOptions, format: str) -> None:
+    """Raise `UsageError` for an option that is missing, unusable or not for this format."""
+    accepted = FORMATS[format].options
+    if options.model is None and not FORMATS[format].names_models:
+        raise _model_not_named(format)
     if options.model is not None and file_name(options.model) != options.model:
-        example = re.sub(r"[^A-Za-z0-9_.-]+", "_", options.model)[:100].strip("._-")
         raise UsageError(
             f"The model {options.model!r} cannot name a file. Use letters, digits, and _ . - between them, "
-            f"as in {example if example == file_name(example) else 'my_model'}."
+            f"as in {_suggest_model_name(options.model)}."
         )
-    if options.scenario_dir and "scenario_dir" not in takes:
-        raise UsageError(f"scenario_dir (--scenario-dir) is for mm-toolsandbox, not {name}. Leave it out.")
+    if options.scenario_dir and "scenario_dir" not in accepted:
+        raise UsageError(f"scenario_dir (--scenario-dir) is for mm-toolsandbox, not {format}. Leave it out.")
     if not math.isfinite(options.pass_at):
         raise UsageError(f"pass_at (--pass-at) cannot be {options.pass_at}. Give a score, such as 0.8.")
-    if options.pass_at != 1 and "pass_at" not in takes:
-        raise UsageError(f"Runs in the format {name} have verdicts of their own. Leave out pass_at (--pass-at).")
+    if options.pass_at != 1 and "pass_at" not in accepted:
+        raise UsageError(f"Runs in the format {format} have verdicts of their own. Leave out pass_at (--pass-at).")
+
+
+def _suggest_model_name(given: str) -> str:
+    """Return a similar name that a file can have: `my model (v2)` gives `my_model_v2`."""
+    with_underscores = re.sub(r"[^A-Za-z0-9_.-]+", "_", given)
+    suggestion = with_underscores[:_LONGEST_SUGGESTED_NAME].strip("._-")
+    if suggestion != file_name(suggestion):
+        return "my_model"
+    return suggestion
 
 
 def _model_name(stated: str | None, format: str) -> str:
-    """`openai/gpt-4.1` gives `gpt-4.1`."""
+    """Turn the model that a run states into a name for its file: `ollama/qwen3:8b` gives `qwen3_8b`."""
     if not stated:
-        raise UsageError(f"These runs in the format {format} do not say which model made them. Name it (--model).")
-    return file_name(re.sub(r"[\s:]", "_", stated.rpartition("/")[2]))
+        raise _model_not_named(format)
+    _, _, without_provider = stated.rpartition("/")
+    return file_name(re.sub(r"[\s:]", "_", without_provider))
 
 
-def _nothing_to_import(source: Path, reader: Reader, writer: RunWriter, is_known: bool) -> TraceError:
-    if not (is_known or reader.problems or writer.counts):
-        return UsageError(f"{source} holds no run in that format. {describe(source)}")
+def _model_not_named(format: str) -> UsageError:
+    return UsageError(f"These runs in the format {format} do not say which model made them. Name it (--model).")
+
+
+def _nothing_to_import(source: Path, reader: InputReader, writer: RunWriter, was_detected: bool) -> TraceError:
+    """Return the error for an import that found no conversation, with all that is known of the cause."""
+    if not (was_detected or reader.problems or writer.counts):
+        return UsageError(f"{source} holds no run in that format. {describe_unknown(source)}")
+    lines = [f"No conversation could be read from {source}, so nothing was written. Check the path and the format."]
     crashed = sum(counts.crashed for counts in writer.counts.values())
-    lines = [f"{counted(crashed, 'run')} crashed or stayed empty."] if crashed else []
-    headline = f"No conversation could be read from {source}, so nothing was written. Check the path and the format."
-    return TraceError("\n  ".join([headline, *lines, *_messages(reader)]), reader.problems)
+    if crashed:
+        lines.append(f"{counted(crashed, 'run')} crashed or stayed empty.")
+    lines += _problem_messages(reader)
+    return TraceError("\n  ".join(lines), reader.problems)
 
 
-def _messages(reader: Reader) -> list[str]:
-    """Each error by itself, so that it names its file. Like warnings are told once."""
-    errors, alike = [], dict[str, list[Problem]]()
-    for problem in dict.fromkeys(reader.problems):
-        if problem.severity == "error":
-            errors.append(f"Left out {problem}")
-        else:
-            alike.setdefault(problem.message, []).append(problem)
-    odd = [f"{first}{f' ({len(rest):,} more like it)' if rest else ''}" for first, *rest in alike.values()]
-    messages = []
-    for kind, found in (("error", errors), ("warning", odd)):
-        messages += found[:_SHOWN]
-        if len(found) > _SHOWN:
-            messages.append(f"... and {counted(len(found) - _SHOWN, f'more {kind}')}.")
+def _problem_messages(reader: InputReader) -> list[str]:
+    """Return what to tell the user: the errors, each by itself so that it names its file, and then the warnings."""
+    problems = list(dict.fromkeys(reader.problems))
+    errors = [f"Left out {problem}" for problem in problems if problem.severity == "error"]
+    warnings = _merge_alike([problem for problem in problems if problem.severity == "warning"])
+    messages = _first_few(errors, "error") + _first_few(warnings, "warning")
     if reader.absent:
         messages.append(
             f"{counted(len(reader.absent), 'run')} listed but absent, and not counted: no conversation and no "
             f"exception, as for {reader.absent[0]}. Copy the whole folder if they should be there."
         )
     return messages
+
+
+def _merge_alike(warnings: list[Problem]) -> list[str]:
+    """Tell each message once, at its first place, with the number of other places."""
+    by_message: dict[str, list[Problem]] = {}
+    for warning in warnings:
+        by_message.setdefault(warning.message, []).append(warning)
+    messages = []
+    for first, *others in by_message.values():
+        message = str(first)
+        if others:
+            message += f" ({len(others):,} more like it)"
+        messages.append(message)
+    return messages
+
+
+def _first_few(messages: list[str], severity: str) -> list[str]:
+    """Keep the first messages, and put a count in place of the rest."""
+    if len(messages) <= _PROBLEMS_SHOWN:
+        return messages
+    rest = counted(len(messages) - _PROBLEMS_SHOWN, f"more {severity}")
+    return [*messages[:_PROBLEMS_SHOWN], f"... and {rest}."]

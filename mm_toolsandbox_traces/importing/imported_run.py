@@ -1,34 +1,26 @@
 """What an import format is, and what it hands over: a run."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
 
 from ..trace import Trace
-from .input_files import Reader
+from .input_files import InputReader
 
 Cells = dict[str, str | int | float | bool | None]
-
-
-@dataclass(frozen=True)
-class Options:
-    model: str | None = None
-    scenario_dir: Path | None = None
-    pass_at: float = 1.0
-
-
-@dataclass(frozen=True)
-class Format:
-    recognises: Callable[[Path], bool]
-    read: Callable[[Path, Options, Reader], Iterator["ImportedRun"]]
-    options: tuple[str, ...] = ()
-    """Which of `scenario_dir` and `pass_at` it takes."""
-    names_models: bool = False
-    """Whether its files can say which model made a run."""
+"""Values for an index table, by column."""
+Repetition = Annotated[int, Meta(ge=0, le=1 << 31)]
+"""The number of a repetition, as a foreign file may give it."""
 
 
 @dataclass
 class ImportedRun:
+    """One run, as a format hands it to the writer."""
+
     scenario: str
     rep: int = 0
     passed: bool | None = None
@@ -40,7 +32,7 @@ class ImportedRun:
     """The dialogue, if there is one. Its id and `meta` are filled in when it is written."""
     id: str | None = None
     """Only where the source is an export of ours, and has the run's own."""
-    files: dict[str, Path] = field(default_factory=dict)
+    image_files: dict[str, Path] = field(default_factory=dict)
     """Where each of `trace.images` may lie, if it is to be saved with the run."""
     is_invented: bool = False
     measures: Cells = field(default_factory=dict)
@@ -51,6 +43,30 @@ class ImportedRun:
     """For `index/scenarios.csv`."""
 
 
-def reaches(score: float | None, pass_at: float) -> bool | None:
-    """The verdict for a score. NaN is no score."""
-    return None if score is None or score != score else score >= pass_at
+@dataclass(frozen=True)
+class ImportOptions:
+    """The arguments of `import_runs` that a format may need."""
+
+    model: str | None = None
+    scenario_dir: Path | None = None
+    pass_at: float = 1.0
+
+
+@dataclass(frozen=True)
+class ImportFormat:
+    """How to recognise and read one foreign format."""
+
+    recognises: Callable[[Path], bool]
+    read: Callable[[Path, ImportOptions, InputReader], Iterator[ImportedRun]]
+    """If it yields a run from inside `InputReader.at`, the writer's problems with that run name the place too."""
+    options: tuple[str, ...] = ()
+    """Which of `scenario_dir` and `pass_at` it takes."""
+    names_models: bool = False
+    """Whether its files can say which model made a run."""
+
+
+def verdict_for(score: float | None, pass_at: float) -> bool | None:
+    """Return whether the score is a pass, or None if there is no score. NaN is no score."""
+    if score is None or math.isnan(score):
+        return None
+    return score >= pass_at

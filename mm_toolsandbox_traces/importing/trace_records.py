@@ -1,4 +1,4 @@
-"""Between the records that `import` reads or writes and `Trace`."""
+"""Convert between `Trace` and the records that `import` reads or writes."""
 
 from typing import Any
 
@@ -8,20 +8,24 @@ from ..records.convert import row_extra, row_to_trace
 from ..records.rows import Checker, Rejected, is_carried
 from ..trace import META_KEYS, Trace
 
-_RESERVED = ("id", "image", "system", "tools", "conversations", "meta", "extra")
+_RECORD_KEYS = ("id", "image", "system", "tools", "conversations", "meta", "extra")
 
 
 def read_record(record: Any, *, was_run: bool = False) -> tuple[Trace, list[tuple[str, str]]]:
-    """A record in any spelling as a `Trace`, with the JSON path and message of each warning. Raises `RecordFault`."""
+    """Read a record in any spelling. Return its trace, and the JSON path and message of each warning.
+
+    Raises `RecordFault`.
+    """
     try:
         checked = Checker("record", was_run=was_run).check(dumps(record).encode(errors="surrogatepass"))
     except Rejected as rejected:
         raise rejected.faults[0] from None
-    return row_to_trace(checked.row | {"id": checked.row["id"] or ""}), checked.warnings
+    row = checked.row | {"id": checked.row["id"] or ""}
+    return row_to_trace(row), checked.warnings
 
 
 def trace_to_record(trace: Trace) -> dict[str, Any]:
-    """A record as the card shows it.
+    """Return the trace as a record of the kind that the card shows.
 
     Unknown keys of the record and of its `meta` go back to their places. Those of turns, whose positions may
     have moved, go by pointer into the key `extra`, where the reader finds them again.
@@ -34,15 +38,25 @@ def trace_to_record(trace: Trace) -> dict[str, Any]:
         "conversations": list(flatten(trace.turns)),
         "meta": dict(trace.meta),
     }
-    carried = {}
-    for where, value in row_extra(trace).items():
-        keys = [key.replace("~1", "/").replace("~0", "~") for key in where.split("/")[1:]]
-        if len(keys) == 1 and keys[0] not in _RESERVED:
-            record[keys[0]] = value
-        elif len(keys) == 2 and keys[0] == "meta" and keys[1] not in META_KEYS:
-            record["meta"][keys[1]] = value
-        else:
-            carried[where] = value
-    if list(carried) == ["/extra"] and not is_carried(carried["/extra"]):
-        return record | {"extra": carried["/extra"]}
-    return record | {"extra": carried} if carried else record
+    by_pointer = {}
+    for pointer, value in row_extra(trace).items():
+        match _pointer_keys(pointer):
+            case [key] if key not in _RECORD_KEYS:
+                record[key] = value
+            case ["meta", key] if key not in META_KEYS:
+                record["meta"][key] = value
+            case _:
+                by_pointer[pointer] = value
+
+    # A record's own key `extra` goes back too, unless the reader would take its content for pointers.
+    if list(by_pointer) == ["/extra"] and not is_carried(by_pointer["/extra"]):
+        record["extra"] = by_pointer["/extra"]
+    elif by_pointer:
+        record["extra"] = by_pointer
+    return record
+
+
+def _pointer_keys(pointer: str) -> list[str]:
+    """Split a JSON Pointer into its keys: `/meta/a~1b` gives `meta` and `a/b`."""
+    _, *keys = pointer.split("/")
+    return [key.replace("~1", "/").replace("~0", "~") for key in keys]

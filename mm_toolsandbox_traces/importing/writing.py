@@ -1,9 +1,8 @@
-"""Write runs into a staged folder: a record and its images for each that has a dialogue, and a row for all."""
+"""Write imported runs into a folder: a record and its images for each that has a dialogue, and index rows for all."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from collections import defaultdict
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import IO
 
 from ..jsontext import dumps
@@ -15,7 +14,7 @@ from ..templates.chat import misplacement
 from ..trace import Trace
 from .imported_run import ImportedRun
 from .index_files import IndexFiles
-from .input_files import Reader
+from .input_files import InputReader
 from .saved_images import SavedImages
 from .trace_records import read_record, trace_to_record
 
@@ -35,110 +34,174 @@ class Counts:
 
 
 class RunWriter:
-    def __init__(self, output: Output, reader: Reader, files: ExitStack, overwrite: bool) -> None:
-        self._output, self._reader, self._files, self._overwrite = output, reader, files, overwrite
-        self.tables = IndexFiles(output, reader.problems)
-        self.counts: dict[str, Counts] = {}
-        self._earlier: dict[str, list[str]] = {model: [] for model in self.tables.earlier_models}
-        for model, name in _trace_files(output):
-            self._earlier.setdefault(model, []).append(name)
-        self._streams: dict[str, IO[bytes]] = {}
-        self._reps: dict[tuple[str, str], set[int]] = {}
-        output.details |= output.previous.details if output.previous else {}
-        self._images = SavedImages(output)
+    """Writes runs one by one, beside the models that the folder has already. `open_files` closes what it opens."""
 
-    def add(self, run: ImportedRun, model: str) -> None:
-        # The name must come back from a CSV file as it went in.
-        scenario = printable(run.scenario).strip() or "unnamed"
-        taken = self._reps.setdefault((model, scenario), set())
-        if run.rep in taken:
-            message = (
-                "An earlier run has its scenario and repetition, so it gets a free one. Remove it if it is a copy."
-            )
-            self._reader.report("warning", message)
-            run.rep = next(rep for rep in count(len(taken)) if rep not in taken)
-        if not (run.trace and run.trace.steps):
-            run.trace, run.error = None, run.error or _EMPTY
-        name = run.id if run.model == model else None
-        run = replace(run, id=name, scenario=scenario, model=model, passed=False if run.error else run.passed)
-        paths, images = self._images.name(run.trace.images if run.trace else [], run.files, model)
-        line = self._line(_named(replace(run.trace, images=paths), run)) if run.trace else b""
-        if line is None:
-            return
-        counts = self.counts.get(model) or self._start(model)
-        if line:
-            self._save(model, line)
-            self._images.save(images)
-        taken.add(run.rep)
-        if run.is_invented:
-            self._output.details["invented"] = True
-        self.tables.add(run)
-        counts.runs += 1
-        counts.records += bool(line)
-        counts.passes += bool(run.passed)
-        counts.crashed += bool(run.error)
+    def __init__(self, output: Output, reader: InputReader, open_files: ExitStack, overwrite: bool) -> None:
+        self._output = output
+        self._reader = reader
+        self._open_files = open_files
+        self._overwrite = overwrite
+        self._index = IndexFiles(output, reader.problems)
+        self._images = SavedImages(output)
+        self._earlier_trace_files = _earlier_trace_files(output, self._index.earlier_models)
+        self._streams: dict[str, IO[bytes]] = {}
+        """The open trace file of each model."""
+        self._taken_reps: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
+        """By model and scenario."""
+        self.counts: dict[str, Counts] = {}
+        """By model, for the models of this import."""
+        if output.previous:
+            output.details |= output.previous.details
 
     @property
     def has_records(self) -> bool:
         """Whether the folder will hold any trace file."""
-        return bool(self._streams) or any(names for model, names in self._earlier.items() if model not in self.counts)
+        if self._streams:
+            return True
+        return any(files for model, files in self._earlier_trace_files.items() if model not in self.counts)
 
-    def _start(self, model: str) -> Counts:
+    def add(self, run: ImportedRun, model: str) -> None:
+        """Write the run as one of `model`. If its record would not load, report that and leave the run out."""
+        run = _with_failure_marked(self._with_identity(run, model))
+        if run.trace:
+            paths, images = self._images.choose_paths(run.trace.images, run.image_files, model)
+            line = self._checked_line(_with_id_and_meta(replace(run.trace, images=paths), run))
+            if line is None:
+                return
+            self._admit_model(model)
+            self._write_line(model, line)
+            self._images.save(images)
+        else:
+            self._admit_model(model)
+
+        self._taken_reps[model, run.scenario].add(run.rep)
+        if run.is_invented:
+            self._output.details["invented"] = True
+        self._index.add(run)
+        _count_run(run, self.counts[model])
+
+    def write_index(self) -> None:
+        """Write the index files, after the last run."""
+        self._index.write(self.counts)
+
+    def _with_identity(self, run: ImportedRun, model: str) -> ImportedRun:
+        """Return the run with the scenario, model, repetition and id that it will have in the folder."""
+        # The name must come back from a CSV file as it went in.
+        scenario = printable(run.scenario).strip() or "unnamed"
+        rep = self._free_rep(run.rep, self._taken_reps[model, scenario])
+        own_id = run.id if run.model == model else None
+        return replace(run, scenario=scenario, model=model, rep=rep, id=own_id)
+
+    def _free_rep(self, rep: int, taken: set[int]) -> int:
+        """Return `rep` if it is free, and otherwise another number, with a warning."""
+        if rep not in taken:
+            return rep
+        message = "An earlier run has its scenario and repetition, so it gets a free one. Remove it if it is a copy."
+        self._reader.report("warning", message)
+        free = len(taken)
+        while free in taken:
+            free += 1
+        return free
+
+    def _admit_model(self, model: str) -> None:
+        """At a model's first run, check that it may be written, and let its earlier files go."""
+        if model in self.counts:
+            return
         target = self._output.target
-        for other in (*self._earlier, *self.counts):
+        for other in (*self._earlier_trace_files, *self.counts):
             if other != model and other.lower() == model.lower():
                 raise UsageError(f"{target} has the model {other}, and {model} differs only in case. Rename it.")
-        if model in self._earlier and not self._overwrite:
+        if model in self._earlier_trace_files and not self._overwrite:
             raise UsageError(f"{target} has the model {model} already. Name another, or replace it with --overwrite.")
-        written = self._output.previous.files if self._output.previous else ()
-        for name in (*self._earlier.get(model, ()), *(name for name in written if name.startswith(f"images/{model}/"))):
+        for name in self._earlier_trace_files.get(model, ()):
             self._output.release(name)
-        return self.counts.setdefault(model, Counts())
+        for name in self._output.earlier_files:
+            if name.startswith(f"images/{model}/"):
+                self._output.release(name)
+        self.counts[model] = Counts()
 
-    def _line(self, trace: Trace) -> bytes | None:
-        """The record, after a check that it reads back as the trace. None if it would not load."""
+    def _checked_line(self, trace: Trace) -> bytes | None:
+        """Return the trace's line of JSON, or None if it would not load. Warn if it would read back differently."""
         record = trace_to_record(trace)
         line = dumps(record).encode() + b"\n"
         if len(line) > MAX_RECORD_BYTES:
             self._reader.report("error", f"The run is over {MAX_RECORD_BYTES >> 20} MiB, past the limit. Shorten it.")
             return None
         try:
-            again, _ = read_record(record, was_run=True)
+            read_back, _ = read_record(record, was_run=True)
         except RecordFault as fault:
             self._reader.report("error", fault.message, fault.path)
             return None
-        if message := misplacement(len(trace.images), trace.placeholders, {}):
-            self._reader.report("warning", message)
-        if again != trace and repr(again) != repr(trace):  # NaN differs from itself, and its text does not
-            self._reader.report("warning", _difference(trace, again))
+        misplaced = misplacement(len(trace.images), trace.placeholders, {})
+        if misplaced:
+            self._reader.report("warning", misplaced)
+        if read_back != trace and repr(read_back) != repr(trace):  # NaN differs from itself, and its text does not
+            self._reader.report("warning", _describe_difference(trace, read_back))
         return line
 
-    def _save(self, model: str, line: bytes) -> None:
+    def _write_line(self, model: str, line: bytes) -> None:
         if model not in self._streams:
-            self._streams[model] = self._files.enter_context(self._output.path(f"data/full/{model}.jsonl").open("wb"))
+            path = self._output.path(f"data/full/{model}.jsonl")
+            self._streams[model] = self._open_files.enter_context(path.open("wb"))
         self._streams[model].write(line)
 
 
-def _named(trace: Trace, run: ImportedRun) -> Trace:
+def _earlier_trace_files(output: Output, indexed_models: set[str]) -> dict[str, list[str]]:
+    """Return the names of the trace files of each model that the folder has already, if only in its index."""
+    names: dict[str, list[str]] = {model: [] for model in indexed_models}
+    try:
+        earlier = list_source(output.target)
+    except UsageError:  # it has no trace file
+        return names
+    for files_by_model in earlier.traces.values():
+        for model, files in files_by_model.items():
+            names.setdefault(model, []).extend(file.name for file in files)
+    return names
+
+
+def _with_failure_marked(run: ImportedRun) -> ImportedRun:
+    """Count a run without a step as crashed, and a crashed run as failed."""
+    if not (run.trace and run.trace.steps):
+        return replace(run, trace=None, error=run.error or _EMPTY, passed=False)
+    if run.error:
+        return replace(run, passed=False)
+    return run
+
+
+def _with_id_and_meta(trace: Trace, run: ImportedRun) -> Trace:
+    """Fill in the trace's id and `meta` from its run. A run of our own export keeps its id and the rest of `meta`."""
     meta = trace.meta | {"scenario": run.scenario, "model": run.model, "rep": run.rep, "pass": run.passed}
     if run.id is None:
-        # Most sources do not say whether their reasoning is whole or a summary.
-        source = meta["reasoning_source"] or ("imported" if any(step.reasoning for step in trace.steps) else "none")
-        meta |= {"reasoning_source": source, "n_steps": len(trace.steps)}
+        meta["reasoning_source"] = meta["reasoning_source"] or _reasoning_source(trace)
+        meta["n_steps"] = len(trace.steps)
     return replace(trace, id=run.id or f"{run.scenario}_{run.model}_rep{run.rep}", meta=meta)
 
 
-def _difference(trace: Trace, again: Trace) -> str:
-    pairs = enumerate(zip(trace.steps, again.steps, strict=False))
-    step = next((number for number, (given, read) in pairs if repr(given) != repr(read)), None)
+def _reasoning_source(trace: Trace) -> str:
+    """Say only whether there is reasoning, because most sources do not say whether theirs is whole or a summary."""
+    if any(step.reasoning for step in trace.steps):
+        return "imported"
+    return "none"
+
+
+def _count_run(run: ImportedRun, counts: Counts) -> None:
+    counts.runs += 1
+    if run.trace:
+        counts.records += 1
+    if run.passed:
+        counts.passes += 1
+    if run.error:
+        counts.crashed += 1
+
+
+def _describe_difference(trace: Trace, read_back: Trace) -> str:
+    """Return the warning for a trace that its record does not preserve. It names the first step that differs."""
+    subject = "The run"
+    for number, (given, read) in enumerate(zip(trace.steps, read_back.steps, strict=False)):
+        if repr(given) != repr(read):
+            subject = f"Step {number}"
+            break
     return (
-        f"{'The run' if step is None else f'Step {step}'} does not read back as it was given. A record takes </think> "
-        "as the end of the reasoning, and a lone JSON list of strings as one result for each call. Reword it."
+        f"{subject} does not read back as it was given. A record takes </think> as the end of the reasoning, "
+        "and a lone JSON list of strings as one result for each call. Reword it."
     )
-
-
-def _trace_files(output: Output) -> Iterator[tuple[str, str]]:
-    """The model and the name of each trace file that the folder has already."""
-    with suppress(UsageError):  # it has none
-        for by_model in list_source(output.target).traces.values():
-            yield from ((model, file.name) for model, files in by_model.items() for file in files)

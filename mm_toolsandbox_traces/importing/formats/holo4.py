@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from ...jsontext import dumps
 from ...output import file_name
@@ -13,8 +13,8 @@ from ...reading.replies import parse_arguments
 from ...sources.configs import pick
 from ...trace import Trace
 from ...turns import Call, Step, UserTurn
-from ..imported_run import Format, ImportedRun, Options
-from ..input_files import Reader, first_object, listed, shaped
+from ..imported_run import Cells, ImportedRun, ImportFormat, ImportOptions, Repetition
+from ..input_files import InputReader, as_type, first_object, visible_files
 
 
 class _Call(Struct):
@@ -45,7 +45,7 @@ class _Trajectory(Struct):
     task: str | int
     steps: list[_Step] | None
     benchmark: str | None = None
-    run: Annotated[int, Meta(ge=0, le=1 << 31)] | None = None
+    run: Repetition | None = None
     instruction: str | None = None
     system: str | None = None
     success: bool | None = None
@@ -57,7 +57,7 @@ class _Trajectory(Struct):
     category: str | None = None
 
 
-class _Listed(Struct):
+class _IndexEntry(Struct):
     id: str
     model: str = ""
     excluded: Any = None
@@ -65,93 +65,142 @@ class _Listed(Struct):
 
 
 class _Index(Struct):
-    trajectories: list[_Listed]
+    trajectories: list[_IndexEntry]
 
 
 def recognises(path: Path) -> bool:
-    return bool(_files(path)) if path.is_dir() else first_object(path).keys() >= {"model", "task", "steps"}
+    """Tell whether the path is a bundle with trajectories in `data/t/`, or one such trajectory."""
+    if path.is_dir():
+        return bool(_trajectory_files(path))
+    return first_object(path).keys() >= {"model", "task", "steps"}
 
 
-def read(path: Path, options: Options, reader: Reader) -> Iterator[ImportedRun]:
-    """`options.model` chooses among several models, and renames an only one."""
-    files, chosen, index_rows = _files(path), None, dict[str, _Listed]()
-    if options.model is not None:
-        models = {_name(model) for file in files if isinstance(model := first_object(file).get("model"), str)}
-        chosen = pick(options.model, sorted(models), "model", str(path)) if len(models) > 1 else None
-    if (path / "data/index.json").exists():
-        with reader.at(path / "data/index.json"):
-            index, present = shaped(reader.load(path / "data/index.json"), _Index), {file.stem for file in files}
-            index_rows = {each.id: each for each in index.trajectories}
-            wanted = (each.id for each in index.trajectories if chosen in (None, _name(each.model)))
-            reader.absent += [name for name in wanted if name not in present]
-    benchmarks: dict[str, str | None] = {}
+def read(path: Path, options: ImportOptions, reader: InputReader) -> Iterator[ImportedRun]:
+    """Yield a run for each trajectory. `options.model` chooses among several models, and renames an only one.
+
+    A task whose name an earlier benchmark has used is called `benchmark/task`.
+    """
+    files = _trajectory_files(path)
+    chosen_model = _choose_model(options.model, files, path)
+    index = _read_index(path / "data/index.json", reader)
+    present = {file.stem for file in files}
+    for entry in index:
+        if _is_wanted(entry.model, chosen_model) and entry.id not in present:
+            reader.absent.append(entry.id)
+
+    entries = {entry.id: entry for entry in index}
+    benchmark_of_task: dict[str, str | None] = {}
     for file in files:
         with reader.at(file):
-            source = shaped(reader.load(file), _Trajectory)
-            task = str(source.task)
-            if benchmarks.setdefault(task, source.benchmark) != source.benchmark:
-                task = f"{source.benchmark}/{task}"
-            if chosen in (None, _name(source.model)):
-                yield _run(source, task, file.stem, reader, index_rows.get(file.stem))
+            trajectory = as_type(reader.load(file), _Trajectory)
+            scenario = str(trajectory.task)
+            first_benchmark = benchmark_of_task.setdefault(scenario, trajectory.benchmark)
+            if trajectory.benchmark != first_benchmark:
+                scenario = f"{trajectory.benchmark}/{scenario}"
+            if _is_wanted(trajectory.model, chosen_model):
+                entry = entries.get(file.stem) or _IndexEntry(file.stem)
+                yield _read_run(trajectory, scenario, entry, reader)
 
 
-def _files(path: Path) -> list[Path]:
-    return listed(path, "data/t/*.json") if path.is_dir() else [path]
+def _trajectory_files(path: Path) -> list[Path]:
+    if path.is_dir():
+        return visible_files(path, "data/t/*.json")
+    return [path]
 
 
-def _name(model: str) -> str:
-    return file_name(re.sub(r"\s", "_", model))
+def _model_name(stated: str) -> str:
+    """Turn the model that a trajectory states into a name for its file: `Holo 1` gives `Holo_1`."""
+    return file_name(re.sub(r"\s", "_", stated))
 
 
-def _run(source: _Trajectory, scenario: str, source_id: str, reader: Reader, listed: _Listed | None) -> ImportedRun:
-    usage, exception = source.usage or _Usage(), source.verifier.exception if source.verifier else None
-    prompt, completion = usage.prompt_tokens, usage.completion_tokens
-    listed, images = listed or _Listed(source_id), list[str]()
-    is_excluded = bool(source.excluded or listed.excluded)  # Holo4's own rates leave such a run out
-    turns = list(_turns(source, images, reader))
-    return ImportedRun(
+def _choose_model(given: str | None, files: list[Path], path: Path) -> str | None:
+    """Return the one model to import, or None to import every trajectory."""
+    if given is None:
+        return None
+    stated = [first_object(file).get("model") for file in files]
+    models = {_model_name(model) for model in stated if isinstance(model, str)}
+    if len(models) <= 1:
+        return None
+    return pick(given, sorted(models), "model", str(path))
+
+
+def _is_wanted(stated_model: str, chosen_model: str | None) -> bool:
+    return chosen_model is None or _model_name(stated_model) == chosen_model
+
+
+def _read_index(file: Path, reader: InputReader) -> list[_IndexEntry]:
+    """Return the trajectories that the bundle's index lists: none if it is missing or unreadable."""
+    if file.exists():
+        with reader.at(file):
+            return as_type(reader.load(file), _Index).trajectories
+    return []
+
+
+def _read_run(trajectory: _Trajectory, scenario: str, entry: _IndexEntry, reader: InputReader) -> ImportedRun:
+    images: list[str] = []
+    turns = list(_read_turns(trajectory, images, reader))
+    run = ImportedRun(
         scenario,
-        rep=(source.run or 1) - 1,
-        passed=None if is_excluded else source.success,
-        error=_text(exception) if exception and not is_excluded else None,
-        model=_name(source.model),
-        trace=Trace("", turns, source.system or "", images=images),
-        measures={
-            "score": source.score,
-            "tokens": None if prompt is None or completion is None else prompt + completion,
-            "prompt_tokens": prompt,
-            "completion_tokens": completion,
-            "wall_time": source.duration_s,
-        },
-        details={
-            "source_id": source_id,
-            "category": source.category or listed.category,
-            "excluded": is_excluded or None,
-        },
-        strata={"dataset_type": source.benchmark, "task": source.instruction},
+        rep=(trajectory.run or 1) - 1,  # Holo4 counts from 1
+        model=_model_name(trajectory.model),
+        trace=Trace("", turns, trajectory.system or "", images=images),
+        measures=_measures(trajectory),
+        details={"source_id": entry.id, "category": trajectory.category or entry.category},
+        strata={"dataset_type": trajectory.benchmark, "task": trajectory.instruction},
     )
+    if trajectory.excluded or entry.excluded:
+        run.details["excluded"] = True  # it gets no verdict, because Holo4's own rates leave such a run out
+        return run
+    run.passed = trajectory.success
+    if trajectory.verifier and trajectory.verifier.exception:
+        run.error = _as_text(trajectory.verifier.exception)
+    return run
 
 
-def _turns(source: _Trajectory, images: list[str], reader: Reader) -> Iterator[UserTurn | Step]:
-    """A step's `observation` and `image` are what the agent saw before it, and make a user turn."""
-    instruction, screen = source.instruction, None
-    for step in source.steps or ():
+def _measures(trajectory: _Trajectory) -> Cells:
+    usage = trajectory.usage or _Usage()
+    tokens = None
+    if usage.prompt_tokens is not None and usage.completion_tokens is not None:
+        tokens = usage.prompt_tokens + usage.completion_tokens
+    return {
+        "score": trajectory.score,
+        "tokens": tokens,
+        "prompt_tokens": usage.prompt_tokens,
+        "completion_tokens": usage.completion_tokens,
+        "wall_time": trajectory.duration_s,
+    }
+
+
+def _read_turns(trajectory: _Trajectory, images: list[str], reader: InputReader) -> Iterator[UserTurn | Step]:
+    """Yield the turns, and add the path of each screenshot to `images`.
+
+    A step's `observation` and `image` are what the agent saw before it, and make a user turn.
+    """
+    last_image = None
+    for number, step in enumerate(trajectory.steps or ()):
+        seen = []
+        if number == 0 and trajectory.instruction:
+            seen.append(trajectory.instruction)
+        if step.observation:
+            seen.append(step.observation)
         # A step that took no screenshot, such as a shell command, leaves the last one's path in place.
-        marker = (
-            reader.content([{"type": "image", "path": step.image}], images)
-            if step.image and step.image != screen
-            else None
+        if step.image and step.image != last_image:
+            seen.append(reader.read_content([{"type": "image", "path": step.image}], images))
+        last_image = step.image
+        if seen:
+            yield UserTurn("\n\n".join(seen))
+        yield Step(
+            reasoning=(step.thought or "").strip(),
+            text=(step.note or "").strip(),
+            calls=[Call(call.name, parse_arguments(call.args)) for call in step.calls or ()],
+            results=[_as_text(result) for result in step.results or ()],
         )
-        if seen := "\n\n".join(filter(None, [instruction, step.observation, marker])):
-            yield UserTurn(seen)
-        instruction, screen = None, step.image
-        calls = [Call(call.name, parse_arguments(call.args)) for call in step.calls or ()]
-        results = list(map(_text, step.results or ()))
-        yield Step((step.thought or "").strip(), (step.note or "").strip(), calls, results)
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else dumps(value)
+def _as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return dumps(value)
 
 
-FORMAT = Format(recognises, read, names_models=True)
+FORMAT = ImportFormat(recognises, read, names_models=True)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -10,12 +9,14 @@ from msgspec import Struct, field
 from msgspec.structs import asdict
 
 from ...problems import UsageError
-from ..imported_run import Format, ImportedRun, Options
-from ..input_files import Reader, first_object, listed, shaped
-from ..run_folder import SUMMARY, chat_keys, conversations, read_run_folder
+from ..imported_run import Cells, ImportedRun, ImportFormat, ImportOptions
+from ..input_files import InputReader, as_type, first_object, visible_files
+from ..run_folder import SUMMARY, conversation_files, read_run_folder, without_logs
 
 _AGENT_ROLES = ("system", "user", "assistant", "tool")
 _SIMULATOR_ROLES = ("user_system", "user_tool_call", "user_tool_result", "env_event")
+_LONGEST_NAME = 60
+"""A role or a criterion from the data is cut to this many characters, for a message or a column."""
 
 
 class _Judgement(Struct):
@@ -53,6 +54,8 @@ class _Extras(Struct):
 
 
 class _Envelope(Struct):
+    """What the harness notes on a message: whose it is, who saw it, and the reasoning behind it."""
+
     role: str
     perspective: _Perspective = field(default_factory=_Perspective)
     extras_assistant: _Extras | None = None
@@ -82,105 +85,184 @@ class _Scenario(Struct):
 
 
 def recognises(path: Path) -> bool:
-    files = list(conversations(path).values())
-    if any(file.parent.parent.name != "trajectories" for file in files):
+    """Tell whether a run folder has what ToolSandbox's lacks: repetitions, richer conversations, or a judge."""
+    files = list(conversation_files(path).values())
+    has_repetitions = any(file.parent.parent.name != "trajectories" for file in files)
+    if has_repetitions:
         return True
     if files and first_object(files[0]).keys() & {"messages", "perspective"}:
         return True
-    rows = first_object(path / SUMMARY).get("per_scenario_results")
-    return isinstance(rows, list) and any(isinstance(row, dict) and "judge_result" in row for row in rows)
+    entries = first_object(path / SUMMARY).get("per_scenario_results")
+    if not isinstance(entries, list):
+        return False
+    return any(isinstance(entry, dict) and "judge_result" in entry for entry in entries)
 
 
-def read(path: Path, options: Options, reader: Reader) -> Iterator[ImportedRun]:
-    files = {file.stem: file for file in listed(options.scenario_dir, "*.json")} if options.scenario_dir else {}
-    names = sorted({name for name, _ in conversations(path)})
-    if options.scenario_dir and names and not files.keys() & names:
-        raise UsageError(
-            f"{options.scenario_dir} has no file for any scenario of this run, such as {names[0]}.json. "
-            "Give the folder that holds them, such as scenarios/nominal in the benchmark's checkout."
-        )
-
-    @cache
-    def scenario(name: str) -> _Scenario:
-        if options.scenario_dir:
-            with reader.at(files.get(name, options.scenario_dir)):
-                if name in files:
-                    return shaped(reader.load(files[name]), _Scenario)
-                reader.report(
-                    "warning", f"It has no {name}.json, so the images are saved and the strata empty. Add it."
-                )
-        return _Scenario()
+def read(path: Path, options: ImportOptions, reader: InputReader) -> Iterator[ImportedRun]:
+    """Yield the runs of the folder. `options.scenario_dir` adds their strata and the paths of their images."""
+    scenarios = _ScenarioFiles(options.scenario_dir, reader)
+    scenarios.check_has_any(sorted({name.scenario for name in conversation_files(path)}))
 
     def add_dialogue(run: ImportedRun, document: Any) -> None:
-        conversation = _Conversation(document) if isinstance(document, list) else shaped(document, _Conversation)
-        paths = enumerate(scenario(run.scenario).image_paths or ())
-        labelled = {f"image_id: {n}": path for n, path in paths if not PureWindowsPath(path).root}
-        messages = _agent_messages(conversation.messages, "$" if isinstance(document, list) else "$.messages", reader)
-        messages = [message | {"content": _with_paths(message.get("content"), labelled)} for message in messages]
-        run.trace = reader.chat({"messages": messages, "tools": conversation.tools})
+        if isinstance(document, list):
+            conversation = _Conversation(messages=document)
+            where = "$"
+        else:
+            conversation = as_type(document, _Conversation)
+            where = "$.messages"
+        image_paths = _image_paths_by_label(scenarios.load(run.scenario))
+        messages = _agent_messages(conversation.messages, where, reader)
+        for message in messages:
+            message["content"] = _with_image_paths(message.get("content"), image_paths)
+        run.trace = reader.read_chat({"messages": messages, "tools": conversation.tools})
 
     for run in read_run_folder(path, reader, _add_scores, add_dialogue):
-        found = scenario(run.scenario)
-        strata = found.metadata.scenario_metadata if found.metadata else None
-        run.strata = asdict(strata or _Strata()) | {"task": found.description}
+        run.strata = _strata_of(scenarios.load(run.scenario))
         yield run
 
 
-def _add_scores(run: ImportedRun, row: dict[str, Any], where: str) -> None:
-    scores = shaped(row, _Scores, where)
-    judged = scores.judge_result if isinstance(scores.judge_result, _Judgement) else _Judgement()
-    run.passed = _boolean(judged.result)
+class _ScenarioFiles:
+    """The benchmark's definitions of its scenarios. Each is read once, and without a folder each is empty."""
+
+    def __init__(self, folder: Path | None, reader: InputReader) -> None:
+        self._folder = folder
+        self._reader = reader
+        self._loaded: dict[str, _Scenario] = {}
+        self._files: dict[str, Path] = {}
+        if folder:
+            self._files = {file.stem: file for file in visible_files(folder, "*.json")}
+
+    def check_has_any(self, names: list[str]) -> None:
+        """Raise `UsageError` if the folder has none of these scenarios, since it is then the wrong one."""
+        if self._folder and names and self._files.keys().isdisjoint(names):
+            raise UsageError(
+                f"{self._folder} has no file for any scenario of this run, such as {names[0]}.json. "
+                "Give the folder that holds them, such as scenarios/nominal in the benchmark's checkout."
+            )
+
+    def load(self, name: str) -> _Scenario:
+        """Return the scenario, or an empty one if its file is missing or unreadable."""
+        if name not in self._loaded:
+            self._loaded[name] = self._read(name)
+        return self._loaded[name]
+
+    def _read(self, name: str) -> _Scenario:
+        if name in self._files:
+            with self._reader.at(self._files[name]):
+                return as_type(self._reader.load(self._files[name]), _Scenario)
+        elif self._folder:
+            message = f"It has no {name}.json, so the images are saved and the strata empty. Add it."
+            with self._reader.at(self._folder):
+                self._reader.report("warning", message)
+        return _Scenario()
+
+
+def _strata_of(scenario: _Scenario) -> Cells:
+    metadata = scenario.metadata or _Metadata()
+    strata = metadata.scenario_metadata or _Strata()
+    return asdict(strata) | {"task": scenario.description}
+
+
+def _add_scores(run: ImportedRun, entry: dict[str, Any], where: str) -> None:
+    """Fill in the run's verdict, measures and details from its entry in the summary."""
+    scores = as_type(entry, _Scores, where)
+    judgement = scores.judge_result
+    if not isinstance(judgement, _Judgement):
+        judgement = _Judgement()
+    run.passed = _bool_or_none(judgement.result)
+
     # After a crash or a failed evaluation, `similarity` is a filler.
-    is_measured = not run.error and (scores.entity_diff_result is not None or run.passed is not None)
-    run.measures["entity_f1"] = scores.similarity if is_measured else None
-    run.measures |= asdict((scores.token_usage or {}).get("AGENT", _Usage()))
+    was_evaluated = scores.entity_diff_result is not None or run.passed is not None
+    run.measures["entity_f1"] = scores.similarity if was_evaluated and not run.error else None
+    usage_by_role = scores.token_usage or {}
+    run.measures |= asdict(usage_by_role.get("AGENT", _Usage()))
+
     run.details = {
-        "judge_reasoning": str(judged.reasoning or ""),
+        "judge_reasoning": str(judgement.reasoning or ""),
         "task_completion_criteria": scores.task_completion_criteria,
     }
-    for each in judged.criteria_evaluation if isinstance(judged.criteria_evaluation, list) else ():
-        if isinstance(each, dict):
-            name = "criterion_" + re.sub(r"[^a-z0-9]+", "_", str(each.get("criterion"))[:60].lower())
-            run.details |= {name: _boolean(each.get("pass")), f"{name}_reasoning": str(each.get("analysis") or "")}
+    if isinstance(judgement.criteria_evaluation, list):
+        for evaluation in judgement.criteria_evaluation:
+            if isinstance(evaluation, dict):
+                run.details |= _criterion_cells(evaluation)
 
 
-def _boolean(value: Any) -> bool | None:
+def _criterion_cells(evaluation: dict[str, Any]) -> Cells:
+    """Return the judge's verdict and reasoning on one criterion. `Tool use` gives the column `criterion_tool_use`."""
+    criterion = str(evaluation.get("criterion"))[:_LONGEST_NAME].lower()
+    column = "criterion_" + re.sub(r"[^a-z0-9]+", "_", criterion)
+    return {
+        column: _bool_or_none(evaluation.get("pass")),
+        f"{column}_reasoning": str(evaluation.get("analysis") or ""),
+    }
+
+
+def _bool_or_none(value: Any) -> bool | None:
     return value if isinstance(value, bool) else None
 
 
-def _agent_messages(items: list[Any], where: str, reader: Reader) -> list[dict[str, Any]]:
-    """Only what the agent saw or said. A message must prove that, so an unknown role cannot leak the script."""
+def _agent_messages(logged_messages: list[Any], where: str, reader: InputReader) -> list[dict[str, Any]]:
+    """Return only what the agent saw or said, as OpenAI chat messages."""
     messages: list[dict[str, Any]] = []
-    for number, item in enumerate(items):
-        envelope = shaped(item, _Envelope, f"{where}[{number}]")
-        role, perspective = envelope.role, envelope.perspective
-        is_script = role == "system" and perspective.recipient == "USER"
-        if role not in _AGENT_ROLES or "agent" not in perspective.views or is_script:
-            if role not in _SIMULATOR_ROLES:
+    for number, logged in enumerate(logged_messages):
+        envelope = as_type(logged, _Envelope, f"{where}[{number}]")
+        if not _is_the_agents(envelope):
+            if envelope.role not in _SIMULATOR_ROLES:
+                role = envelope.role[:_LONGEST_NAME]
                 advice = "If the agent saw it, correct its role or perspective."
-                reader.report("warning", f"A {role[:60]!r} message is not the agent's, and is left out. {advice}")
+                reader.report("warning", f"A {role!r} message is not the agent's, and is left out. {advice}")
             continue
-        (message,), extras = chat_keys([item]), envelope.extras_assistant or _Extras()
-        if reasoning := extras.reasoning_trace or extras.claude_extended_thinking:
+
+        message = without_logs(logged)
+        extras = envelope.extras_assistant or _Extras()
+        reasoning = extras.reasoning_trace or extras.claude_extended_thinking
+        if reasoning:
             message["reasoning"] = reasoning
         # The Responses API agent stores the text and the calls of one response as two messages.
-        has_only_calls = message.get("tool_calls") and not (message.get("content") or reasoning)
-        if has_only_calls and messages and messages[-1]["role"] == "assistant" and not messages[-1].get("tool_calls"):
+        has_only_calls = message.get("tool_calls") and not message.get("content") and not reasoning
+        if has_only_calls and _ends_in_reply_without_calls(messages):
             messages[-1]["tool_calls"] = message["tool_calls"]
         else:
             messages.append(message)
     return messages
 
 
-def _with_paths(content: Any, labelled: dict[str, str]) -> Any:
-    """An image that is a file of the benchmark gets its path. The text part before it says which one it is."""
-    if not (isinstance(content, list) and all(isinstance(part, dict) for part in content)):
+def _is_the_agents(envelope: _Envelope) -> bool:
+    """Tell whether the agent saw or said a message. It must prove that, so an unknown role cannot leak the script."""
+    is_script = envelope.role == "system" and envelope.perspective.recipient == "USER"
+    return envelope.role in _AGENT_ROLES and "agent" in envelope.perspective.views and not is_script
+
+
+def _ends_in_reply_without_calls(messages: list[dict[str, Any]]) -> bool:
+    if not messages:
+        return False
+    last = messages[-1]
+    return last["role"] == "assistant" and not last.get("tool_calls")
+
+
+def _image_paths_by_label(scenario: _Scenario) -> dict[str, str]:
+    """Return the scenario's relative image paths, by the text that announces each in a message: `image_id: 0`."""
+    paths = {}
+    for number, path in enumerate(scenario.image_paths or ()):
+        is_absolute = bool(PureWindowsPath(path).root)  # it knows both kinds of slash
+        if not is_absolute:
+            paths[f"image_id: {number}"] = path
+    return paths
+
+
+def _with_image_paths(content: Any, paths_by_label: dict[str, str]) -> Any:
+    """Give each image that is a file of the benchmark its path. The text part before it says which one it is."""
+    if not isinstance(content, list) or not all(isinstance(part, dict) for part in content):
         return content
-    paths = [None, *(labelled.get(str(part.get("text"))) for part in content)]
-    return [
-        {"type": "image", "path": path} if path and part.get("type") == "image_url" else part
-        for part, path in zip(content, paths, strict=False)
-    ]
+    parts = []
+    announced_path = None
+    for part in content:
+        if announced_path and part.get("type") == "image_url":
+            parts.append({"type": "image", "path": announced_path})
+        else:
+            parts.append(part)
+        announced_path = paths_by_label.get(str(part.get("text")))
+    return parts
 
 
-FORMAT = Format(recognises, read, options=("scenario_dir",))
+FORMAT = ImportFormat(recognises, read, options=("scenario_dir",))

@@ -4,73 +4,107 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from ...corpus import Corpus
 from ...problems import RecordFault
 from ...records.coercions import unwrap
 from ...records.framing import chat_frames
 from ...records.opening import open_source
-from ..imported_run import Format, ImportedRun, Options, reaches
-from ..input_files import Reader, first_object, json_files, shaped, stem_of
+from ..imported_run import ImportedRun, ImportFormat, ImportOptions, Repetition, verdict_for
+from ..input_files import InputReader, as_type, first_object, first_objects, json_files, stem_of
 
 
 class _Labels(Struct):
+    """The keys of a record that describe the run, and are no part of its chat."""
+
     id: str | int | None = None
     task_id: str | int | None = None
-    trial: Annotated[int, Meta(ge=0, le=1 << 31)] | None = None
+    trial: Repetition | None = None
     reward: float | bool | None = None
     info: Any = None
     """tau-bench's. It holds the simulated user's instruction, so only its `error` is taken."""
 
 
 def recognises(path: Path) -> bool:
-    return any(_is_chat(first_object(file)) for file in json_files(path)[:20])
+    """Tell whether the file, or one in the folder, starts with a chat."""
+    return any(_is_chat(record) for record in first_objects(path))
 
 
-def read(path: Path, options: Options, reader: Reader) -> Iterator[ImportedRun]:
+def read(path: Path, options: ImportOptions, reader: InputReader) -> Iterator[ImportedRun]:
+    """Yield a run for each chat. In a file of per-step rows, the rows of one run make one chat."""
     for file in json_files(path):
-        if file.is_file() and (source := open_source(file)).traces["per_step"]:
-            yield from _runs_of_steps(Corpus(source, "skip"), file, reader)
-            continue
-        with reader.at(file), file.open("rb") as stream:
-            is_one_chat, records = "role" in first_object(file), chat_frames(stream)
-            empty = (1, RecordFault("The file holds no chat. Fetch it again, or remove it."))
-            for number, (line, data) in enumerate(chain([next(records, empty)], records)):
-                with reader.at(file, line):
-                    name = stem_of(file) if is_one_chat and not number else f"{stem_of(file)}_{number}"
-                    yield _run(reader.parse(data), name, options, reader)
-
-
-def _runs_of_steps(corpus: Corpus, file: Path, reader: Reader) -> Iterator[ImportedRun]:
-    for run in corpus.runs():
-        yield ImportedRun(run.verdict.scenario, run.verdict.rep, run.verdict.passed, trace=run.trace())
-    reader.problems += (replace(problem, file=str(file)) for problem in corpus.problems)
+        source = open_source(file) if file.is_file() else None  # a dead link is reported as it is read
+        if source and source.traces["per_step"]:
+            yield from _read_step_file(Corpus(source, "skip"), file, reader)
+        else:
+            yield from _read_chat_file(file, options, reader)
 
 
 def _is_chat(record: dict[str, Any]) -> bool:
+    """Tell whether the record holds a list of messages, or is itself the first message of one."""
     record = unwrap(record)
-    turns = record.get("conversations", record.get("messages", [record] if "role" in record else None))
-    return isinstance(turns, list) and all(
-        isinstance(t, dict) and t.keys() & {"role", "from", "type"} for t in turns[:1]
-    )
+    for key in ("conversations", "messages"):
+        if key in record:
+            return _is_message_list(record[key])
+    return "role" in record
 
 
-def _run(record: Any, fallback_id: str, options: Options, reader: Reader) -> ImportedRun:
-    labels = shaped(record, _Labels)
-    error = labels.info.get("error") if isinstance(labels.info, dict) else None
+def _is_message_list(value: Any) -> bool:
+    """Judge a list by its first element. An empty one passes."""
+    if not isinstance(value, list):
+        return False
+    if not value:
+        return True
+    first = value[0]
+    return isinstance(first, dict) and any(key in first for key in ("role", "from", "type"))
+
+
+def _read_step_file(corpus: Corpus, file: Path, reader: InputReader) -> Iterator[ImportedRun]:
+    for run in corpus.runs():
+        yield ImportedRun(run.verdict.scenario, run.verdict.rep, run.verdict.passed, trace=run.trace())
+    reader.problems.extend(replace(problem, file=str(file)) for problem in corpus.problems)
+
+
+def _read_chat_file(file: Path, options: ImportOptions, reader: InputReader) -> Iterator[ImportedRun]:
+    """Yield the chats of a file. One that names no scenario is called after the file and its place in it."""
+    with reader.at(file), file.open("rb") as stream:
+        is_one_chat = "role" in first_object(file)
+        records = chat_frames(stream)
+        fault_on_first_line = (1, RecordFault("The file holds no chat. Fetch it again, or remove it."))
+        first_record = next(records, fault_on_first_line)
+        for number, (line, data) in enumerate(chain([first_record], records)):
+            fallback_name = stem_of(file)
+            if number > 0 or not is_one_chat:
+                fallback_name += f"_{number}"
+            with reader.at(file, line):
+                yield _read_run(reader.parse(data), fallback_name, options, reader)
+
+
+def _read_run(record: Any, fallback_name: str, options: ImportOptions, reader: InputReader) -> ImportedRun:
+    labels = as_type(record, _Labels)
     chat = {key: value for key, value in record.items() if key not in _Labels.__struct_fields__}
-    is_empty = error and not any(map(chat.get, ("messages", "traj", "conversations")))
-    trace = None if is_empty else reader.chat(chat, was_run=False)
-    meta = trace.meta if trace else {}
-    names = (str(name) for name in (meta.get("scenario"), labels.task_id, labels.id) if name is not None)
-    reward = None if labels.reward is None else float(labels.reward)
+    error = labels.info.get("error") if isinstance(labels.info, dict) else None
+    has_messages = any(chat.get(key) for key in ("messages", "traj", "conversations"))
+
+    trace = None
+    meta: dict[str, Any] = {}
+    if has_messages or not error:  # a run that crashed may have no chat at all
+        trace = reader.read_chat(chat, was_run=False)
+        meta = trace.meta
+
+    reward = None
+    passed = meta.get("pass")
+    if labels.reward is not None:
+        reward = float(labels.reward)
+        passed = verdict_for(reward, options.pass_at)
+
     return ImportedRun(
-        scenario=next(filter(str.strip, names), fallback_id),
+        scenario=_first_name(meta.get("scenario"), labels.task_id, labels.id) or fallback_name,
         rep=labels.trial or meta.get("rep") or 0,
-        passed=meta.get("pass") if reward is None else reaches(reward, options.pass_at),
+        passed=passed,
         error=str(error) if error else None,
         trace=trace,
         measures={"reward": reward},
@@ -78,4 +112,12 @@ def _run(record: Any, fallback_id: str, options: Options, reader: Reader) -> Imp
     )
 
 
-FORMAT = Format(recognises, read, options=("pass_at",))
+def _first_name(*candidates: object) -> str | None:
+    """Return, as text, the first candidate that is neither None nor blank."""
+    for candidate in candidates:
+        if candidate is not None and str(candidate).strip():
+            return str(candidate)
+    return None
+
+
+FORMAT = ImportFormat(recognises, read, options=("pass_at",))

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct, field
+from msgspec import Struct, field
 
-from ..imported_run import Format, ImportedRun, Options, reaches
-from ..input_files import Reader, first_object, json_files, shaped
+from ..imported_run import ImportedRun, ImportFormat, ImportOptions, Repetition, verdict_for
+from ..input_files import InputReader, as_type, first_objects, json_files
 
 _CRASHES = ("infrastructure_error", "unexpected_error")
 
@@ -20,7 +20,7 @@ class _Simulation(Struct):
     task_id: str | int
     messages: list[dict[str, Any]] | None = None
     id: str | None = None
-    trial: Annotated[int, Meta(ge=0, le=1 << 31)] | None = None
+    trial: Repetition | None = None
     reward_info: _Reward | None = None
     termination_reason: str | None = None
     duration: float | None = None
@@ -48,33 +48,41 @@ class _Results(Struct):
 
 
 def recognises(path: Path) -> bool:
-    return any(isinstance(first_object(file).get("simulations"), list) for file in json_files(path)[:20])
+    """Tell whether the file, or one in the folder, has a list of simulations."""
+    return any(isinstance(record.get("simulations"), list) for record in first_objects(path))
 
 
-def read(path: Path, options: Options, reader: Reader) -> Iterator[ImportedRun]:
-    domains: dict[str, str | None] = {}
+def read(path: Path, options: ImportOptions, reader: InputReader) -> Iterator[ImportedRun]:
+    """Yield a run for each simulation.
+
+    Each domain counts its tasks from 0, so a task whose id an earlier domain has used is called `domain/id`.
+    """
+    domain_of_task: dict[str, str | None] = {}
     for file in json_files(path):
         with reader.at(file):
-            results = shaped(reader.load(file), _Results)
+            results = as_type(reader.load(file), _Results)
             domain = results.info.environment_info.domain_name
-            for number, item in enumerate(results.simulations):
+            for number, entry in enumerate(results.simulations):
                 with reader.at(file):
-                    run = _run(shaped(item, _Simulation, f"$.simulations[{number}]"), results.info, options, reader)
-                    if domains.setdefault(run.scenario, domain) != domain:  # each domain counts its tasks from 0
+                    simulation = as_type(entry, _Simulation, f"$.simulations[{number}]")
+                    run = _read_run(simulation, results.info, options, reader)
+                    first_domain = domain_of_task.setdefault(run.scenario, domain)
+                    if domain != first_domain:
                         run.scenario = f"{domain}/{run.scenario}"
                     yield run
 
 
-def _run(simulation: _Simulation, info: _Info, options: Options, reader: Reader) -> ImportedRun:
-    reward, ending = simulation.reward_info.reward if simulation.reward_info else None, simulation.termination_reason
+def _read_run(simulation: _Simulation, info: _Info, options: ImportOptions, reader: InputReader) -> ImportedRun:
+    reward = (simulation.reward_info or _Reward()).reward
+    ending = simulation.termination_reason
     messages = list(_agent_messages(simulation.messages or []))
     return ImportedRun(
         scenario=str(simulation.task_id),
         rep=simulation.trial or 0,
-        passed=reaches(reward, options.pass_at),
+        passed=verdict_for(reward, options.pass_at),
         error=ending if ending in _CRASHES else None,
         model=info.agent_info.llm,
-        trace=reader.chat({"messages": messages, "system": info.environment_info.policy}),
+        trace=reader.read_chat({"messages": messages, "system": info.environment_info.policy}),
         measures={"reward": reward, "wall_time": simulation.duration},
         details={"source_id": simulation.id, "termination_reason": ending},
         strata={"dataset_type": info.environment_info.domain_name},
@@ -82,20 +90,33 @@ def _run(simulation: _Simulation, info: _Info, options: Options, reader: Reader)
 
 
 def _agent_messages(messages: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """The simulated user has tools of its own, whose calls and results the agent never saw."""
+    """Yield what the agent saw or said, as OpenAI chat messages.
+
+    The simulated user has tools of its own, whose calls and results the agent never saw.
+    """
     for message in messages:
-        role, content = message.get("role"), message.get("content")
-        if isinstance(inner := message.get("tool_messages"), list):
-            yield from _agent_messages(shaped(inner, list[dict[str, Any]]))
+        role = message.get("role")
+        content = message.get("content")
+        calls = message.get("tool_calls")
+        grouped_results = message.get("tool_messages")
+        if isinstance(grouped_results, list):
+            yield from _agent_messages(as_type(grouped_results, list[dict[str, Any]]))
         elif role == "assistant":
-            raw: Any = message
-            for key in ("raw_data", "message", "reasoning_content"):
-                raw = raw.get(key) if isinstance(raw, dict) else None
-            yield {"role": role, "content": content, "reasoning": raw, "tool_calls": message.get("tool_calls")}
-        elif role == "tool" and message.get("requestor") != "user":
-            yield {"role": role, "content": content or "", "tool_call_id": message.get("id")}
-        elif role != "tool" and not message.get("tool_calls"):
+            yield {"role": role, "content": content, "reasoning": _reasoning_of(message), "tool_calls": calls}
+        elif role == "tool":
+            if message.get("requestor") != "user":
+                yield {"role": role, "content": content or "", "tool_call_id": message.get("id")}
+        elif not calls:
             yield {"role": role, "content": content}
 
 
-FORMAT = Format(recognises, read, options=("pass_at",), names_models=True)
+def _reasoning_of(message: dict[str, Any]) -> Any:
+    """Return the reasoning in the provider's raw response, or None if the message has none."""
+    match message:
+        case {"raw_data": {"message": {"reasoning_content": reasoning}}}:
+            return reasoning
+        case _:
+            return None
+
+
+FORMAT = ImportFormat(recognises, read, options=("pass_at",), names_models=True)

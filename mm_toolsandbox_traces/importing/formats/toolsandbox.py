@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
-from ..imported_run import Format, ImportedRun, Options, reaches
-from ..input_files import Reader, shaped
-from ..run_folder import SUMMARY, chat_keys, conversations, read_run_folder
+from ..imported_run import ImportedRun, ImportFormat, ImportOptions, verdict_for
+from ..input_files import InputReader, as_type
+from ..run_folder import SUMMARY, conversation_files, read_run_folder, without_logs
 
 
 class _Scores(Struct):
@@ -20,20 +19,26 @@ class _Scores(Struct):
 
 
 def recognises(path: Path) -> bool:
-    return (path / SUMMARY).is_file() or bool(conversations(path))
+    """Tell whether the path is a folder with a summary or with conversations."""
+    return (path / SUMMARY).is_file() or bool(conversation_files(path))
 
 
-def read(path: Path, options: Options, reader: Reader) -> Iterator[ImportedRun]:
-    def add_scores(run: ImportedRun, row: dict[str, Any], where: str) -> None:
-        scores = asdict(shaped(row, _Scores, where))
-        run.strata = {"categories": " ".join(scores.pop("categories"))}
-        run.measures |= scores
-        run.passed = reaches(scores["similarity"], options.pass_at)
+def read(path: Path, options: ImportOptions, reader: InputReader) -> Iterator[ImportedRun]:
+    """Yield the runs of the folder. A run passes if its similarity reaches `options.pass_at`."""
+
+    def add_scores(run: ImportedRun, entry: dict[str, Any], where: str) -> None:
+        scores = as_type(entry, _Scores, where)
+        run.strata = {"categories": " ".join(scores.categories)}
+        run.measures["similarity"] = scores.similarity
+        run.measures["milestone_similarity"] = scores.milestone_similarity
+        run.measures["minefield_similarity"] = scores.minefield_similarity
+        run.passed = verdict_for(scores.similarity, options.pass_at)
 
     def add_dialogue(run: ImportedRun, conversation: Any) -> None:
-        run.trace = reader.chat({"messages": chat_keys(shaped(conversation, list[dict[str, Any]]))})
+        messages = as_type(conversation, list[dict[str, Any]])
+        run.trace = reader.read_chat({"messages": [without_logs(message) for message in messages]})
 
     return read_run_folder(path, reader, add_scores, add_dialogue)
 
 
-FORMAT = Format(recognises, read, options=("pass_at",))
+FORMAT = ImportFormat(recognises, read, options=("pass_at",))

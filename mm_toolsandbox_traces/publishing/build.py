@@ -1,4 +1,4 @@
-"""`build`."""
+"""`build`: validate a source while writing it as Parquet, then declare its configs in a card."""
 
 import os
 import re
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import xxhash
@@ -21,16 +22,14 @@ from ..records.opening import open_source
 from ..runs import Run
 from ..sources.configs import STEP_TABLES, TABLES, legal_config_name
 from ..sources.files import LocalFile
-from ..sources.source import GRAINS, Source, SourceLike
+from ..sources.source import GRAINS, Grain, Source, SourceLike
 from ..sources.terms import LICENSE_FILES, terms_of
 from ..validation.validate import SKIPPED, Validator
-from .card import Config, card_text
+from .card import CardConfig, card_text
 from .gating import source_gate
-from .parquet_writer import GROUP_ROWS, ShardWriter, write_table
-from .patterns import model_folder, without_foreign
+from .parquet_writer import TABLE_GROUP_ROWS, TRACE_GROUP_ROWS, ParquetFolder, write_table
+from .patterns import exclude_foreign_files, model_folder
 
-Writers = dict[tuple[str, str], ShardWriter]
-"""By config and model. A step table has one for all models."""
 _FAMILIES = ("gpt", "kimi", "opus", "qwen")
 """What the dataset's card calls its models, for short."""
 
@@ -59,111 +58,207 @@ def build(
     opened = open_source(source, revision=revision, token=token)
     with atomic_folder(out, "build") as output:
         validator = Validator(opened, on_error, student)
-        writers = _write_rows(validator, output)
-        checked, index = validator.result(), validator.index
-        if not checked.ok:
-            raise TraceError.of(*(problem for problem in checked.problems if problem.severity == "error"))
-        configs = list(_trace_configs(opened, writers, output))
+        folders = _write_rows(validator, output)
+        validation = validator.result()
+        index = validator.index
+        if not validation.ok:
+            errors = [problem for problem in validation.problems if problem.severity == "error"]
+            raise TraceError.of(*errors)
+
+        configs = list(_row_configs(opened, folders, output))
         if not configs:
             raise TraceError(f"{opened.label} holds no record, so there is nothing to build. Fetch it again.")
-        configs += [] if opened.is_lone_file else _table_configs(index, output)
-        for name in (REASONS_FILE, *LICENSE_FILES):
-            if file := opened.find(name):
-                output.write(name, file.fetch().path.read_bytes())
-        own = {file for config in configs for files in config.files.values() for file in files}
-        card = without_foreign(card_text(opened, configs, index), own, _kept_parquet(output) - own, os.fspath(out))
-        output.write("README.md", card.encode(errors="replace"))
-        output.details = {
-            "models": {model_folder(model): model for model in opened.models},
-            "student": index.student,
-            "lone_file": opened.is_lone_file,
-            "invented": opened.is_invented,
-            "terms": terms_of(opened),
-        } | ({"gated": gate} if (gate := source_gate(opened)) else {})
+        if not opened.is_lone_file:
+            configs += _write_index_tables(index, output)
+        _copy_documents(opened, output)
+        _write_card(opened, configs, index, output, label=os.fspath(out))
+        output.details = _stamp_details(opened, index)
         size = sum(path.stat().st_size for path in output.staging.rglob("*.parquet"))
-    announce([*validator.skipped, *(p for p in validator.problems if not p.message.startswith(SKIPPED))])
+
+    other_problems = [problem for problem in validator.problems if not problem.message.startswith(SKIPPED)]
+    announce([*validator.skipped, *other_problems])
     return Build(output.target, {config.name: config.rows for config in configs}, size)
 
 
-def _kept_parquet(output: Output) -> set[str]:
-    """The data files that were added or edited in the earlier folder, and so will stay."""
-    earlier = output.previous.files if output.previous else {}
-    found = {path.relative_to(output.target).as_posix(): path for path in output.target.glob("data/**/*.parquet")}
-    return {
-        name
-        for name, path in found.items()
-        if name not in earlier or path.is_symlink() or LocalFile.at(path).digest() != earlier[name]
-    }
+class _RowFolders:
+    """The folders of Parquet files for traces and step tables. Each is opened at first use, and `stack` closes it."""
+
+    def __init__(self, output: Output, stack: ExitStack) -> None:
+        self._output = output
+        self._stack = stack
+        self._of_traces: dict[tuple[Grain, str], ParquetFolder] = {}
+        self._of_step_tables: dict[str, ParquetFolder] = {}
+
+    def for_traces(self, grain: Grain, model: str) -> ParquetFolder:
+        """Return the folder for one model's rows of one grain."""
+        if (grain, model) not in self._of_traces:
+            self._flush_other_models(model)
+            name = f"data/{grain}/{model_folder(model)}"
+            self._of_traces[grain, model] = self._open(name, trace_schema(), TRACE_GROUP_ROWS)
+        return self._of_traces[grain, model]
+
+    def for_step_table(self, table: str) -> ParquetFolder:
+        """Return the folder for a step table, which all models share."""
+        if table not in self._of_step_tables:
+            self._of_step_tables[table] = self._open(f"data/{table}", step_schema(table), TABLE_GROUP_ROWS)
+        return self._of_step_tables[table]
+
+    def filled_traces(self) -> Iterator[tuple[Grain, str, ParquetFolder]]:
+        """Yield each folder of traces that has rows, with its grain and model, and sorted by those."""
+        for (grain, model), folder in sorted(self._of_traces.items()):
+            if folder.rows:
+                yield grain, model, folder
+
+    def filled_step_tables(self) -> Iterator[tuple[str, ParquetFolder]]:
+        """Yield the name and the folder of each step table that has rows."""
+        for table in STEP_TABLES:
+            folder = self._of_step_tables.get(table)
+            if folder and folder.rows:
+                yield table, folder
+
+    def _open(self, name: str, schema: pa.Schema, group_rows: int) -> ParquetFolder:
+        return self._stack.enter_context(closing(ParquetFolder(self._output, name, schema, group_rows)))
+
+    def _flush_other_models(self, model: str) -> None:
+        """Write out what waits for other models, so that one model's rows wait in memory, not all."""
+        for (_, other_model), folder in self._of_traces.items():
+            if other_model != model:
+                folder.close()
 
 
-def _write_rows(validator: Validator, output: Output) -> Writers:
-    """Every trace config and both step tables, from one pass over the source."""
-    source = validator.source
+def _write_rows(validator: Validator, output: Output) -> _RowFolders:
+    """Write every trace config and both step tables, in one pass over the source."""
     with ExitStack() as stack:
-        writers: Writers = {}
-
-        def writer(config: str, model: str = "") -> ShardWriter:
-            if (config, model) not in writers:
-                for (_, earlier), done in writers.items():  # so that one model's rows wait in memory, not all
-                    if model and earlier not in ("", model):
-                        done.close()
-                folder = f"data/{config}/{model_folder(model)}" if model else f"data/{config}"
-                shape = (trace_schema(),) if model else (step_schema(config), 10 * GROUP_ROWS)
-                writers[config, model] = stack.enter_context(closing(ShardWriter(output, folder, *shape)))
-            return writers[config, model]
-
+        folders = _RowFolders(output, stack)
         for found in validator.read_all():
             if isinstance(found, Run):
-                for name, rows in table_rows(found).items():
-                    writer(name).add(rows, found.entry.size // max(1, len(rows)))
+                for table, rows in table_rows(found).items():
+                    bytes_per_row = found.entry.size // max(1, len(rows))
+                    folders.for_step_table(table).add(rows, bytes_per_row)
                 continue
             part = found.shard.part
-            writer(part.grain, part.model).add(found.rows, found.size)
-            if part.model not in source.traces["per_step"]:
-                writer("per_step", part.model).add(found.step_rows(), found.size)
-    return {key: each for key, each in sorted(writers.items()) if each.rows}
+            folders.for_traces(part.grain, part.model).add(found.rows, found.size)
+            has_stored_steps = part.model in validator.source.traces["per_step"]
+            if not has_stored_steps:
+                folders.for_traces("per_step", part.model).add(found.step_rows(), found.size)
+    return folders
 
 
-def _trace_configs(source: Source, writers: Writers, output: Output) -> Iterator[Config]:
-    """`full`, `per_step` and the step tables, then each model's configs, then the aliases: over the same files."""
+def _row_configs(source: Source, folders: _RowFolders, output: Output) -> Iterator[CardConfig]:
+    """Yield `full`, `per_step` and the step tables, then each model's configs, then the aliases of those.
 
-    def config(name: str, found: list[ShardWriter]) -> Config:
-        files = [file for writer in found for file in writer.files]
-        return _config(output, name, found[0].schema, {"train": files}, sum(writer.rows for writer in found))
+    The configs of a model name the same files as `full` and `per_step` do.
+    """
+    traces = list(folders.filled_traces())
+    for name in GRAINS:
+        of_all_models = [folder for grain, _, folder in traces if grain == name]
+        if of_all_models:
+            yield _folder_config(output, name, of_all_models)
+    for table, folder in folders.filled_step_tables():
+        yield _folder_config(output, table, [folder])
+    if source.is_lone_file:
+        return
+    for grain, model, folder in traces:
+        yield _folder_config(output, f"{grain}_{model}", [folder])
+    aliases = _model_aliases(source.models)
+    for grain, model, folder in traces:
+        for alias in aliases.get(model, ()):
+            yield _folder_config(output, f"{grain}_{alias}", [folder])
 
-    for name in (*GRAINS, *STEP_TABLES):
-        if found := [writer for (kind, _), writer in writers.items() if kind == name]:
-            yield config(name, found)
-    for names in () if source.is_lone_file else ({model: [model] for model in source.models}, _aliases(source.models)):
-        for (grain, model), writer in writers.items():
-            yield from (config(f"{grain}_{name}", [writer]) for name in names.get(model, ()))
 
+def _model_aliases(models: list[str]) -> dict[str, list[str]]:
+    """Return the short names of each model, because plain `datasets` matches no prefix.
 
-def _aliases(models: list[str]) -> dict[str, list[str]]:
-    """`kimi` and `kimik` for `kimik3`, where no other model starts so. Plain `datasets` matches no prefix."""
+    `kimik3` gets `kimi` and `kimik`, where no other model starts so.
+    """
+    leading_letters = {re.split("[^a-z]", model.lower())[0] for model in models}
+    candidates = {*_FAMILIES, *leading_letters} - {"", *models}
     aliases: dict[str, list[str]] = {}
-    for alias in sorted({*_FAMILIES, *(re.split("[^a-z]", model.lower())[0] for model in models)} - {"", *models}):
-        if len(found := [model for model in models if model.lower().startswith(alias)]) == 1:
-            aliases.setdefault(found[0], []).append(alias)
+    for alias in sorted(candidates):
+        matching = [model for model in models if model.lower().startswith(alias)]
+        if len(matching) == 1:
+            aliases.setdefault(matching[0], []).append(alias)
     return aliases
 
 
-def _table_configs(index: Index, output: Output) -> list[Config]:
-    """Plain `datasets` refuses a split without rows, so an empty table is in no config."""
-    tables, configs = {name: index.table(name) for name in TABLES}, []
+def _write_index_tables(index: Index, output: Output) -> list[CardConfig]:
+    """Write each table by itself, and again with the columns of all. Return the config `index`, then one for each.
+
+    Plain `datasets` refuses a split without rows, so an empty table is in no config.
+    """
+    tables = {name: index.table(name) for name in TABLES}
+    single_configs = []
     for name, table in tables.items():
         arrow = to_arrow(table)
-        write_table(output, built_table_name(name), arrow)
+        file = built_table_name(name)
+        write_table(output, file, arrow)
         if table.rows:
-            configs.append(_config(output, name, arrow.schema, {"train": [built_table_name(name)]}, len(arrow)))
+            single_configs.append(_card_config(output, name, arrow.schema, {"train": [file]}, len(arrow)))
+
     united = {name: to_arrow(table) for name, table in unite(tables).items() if table.rows}
-    for name, arrow in united.items():
-        write_table(output, f"data/index/{name}.parquet", arrow)
-    files = {name: [f"data/index/{name}.parquet"] for name in united}
-    schemas, rows = [arrow.schema for arrow in united.values()], sum(map(len, united.values()))
-    return [_config(output, "index", schemas[0], files, rows), *configs] if united else []
+    if not united:
+        return []
+    return [_write_index_config(united, output), *single_configs]
 
 
-def _config(output: Output, name: str, schema: pa.Schema, files: dict[str, list[str]], rows: int) -> Config:
-    digests = [LocalFile.at(output.staging / file).digest() for group in files.values() for file in group]
-    return Config(legal_config_name(name), schema, files, rows, xxhash.xxh3_128_hexdigest("".join(digests).encode()))
+def _write_index_config(united: dict[str, pa.Table], output: Output) -> CardConfig:
+    """Write the config `index`, whose splits are tables with one schema."""
+    files = {}
+    for name, table in united.items():
+        file = f"data/index/{name}.parquet"
+        write_table(output, file, table)
+        files[name] = [file]
+    tables = list(united.values())
+    return _card_config(output, "index", tables[0].schema, files, sum(len(table) for table in tables))
+
+
+def _folder_config(output: Output, name: str, folders: list[ParquetFolder]) -> CardConfig:
+    """Return a config whose one split is all the files of these folders."""
+    files = [file for folder in folders for file in folder.files]
+    rows = sum(folder.rows for folder in folders)
+    return _card_config(output, name, folders[0].schema, {"train": files}, rows)
+
+
+def _card_config(output: Output, name: str, schema: pa.Schema, files: dict[str, list[str]], rows: int) -> CardConfig:
+    """Return a config, with a hash of its files as they were written."""
+    file_digests = [LocalFile.at(output.staging / file).digest() for split in files.values() for file in split]
+    digest = xxhash.xxh3_128_hexdigest("".join(file_digests).encode())
+    return CardConfig(legal_config_name(name), schema, files, rows, digest)
+
+
+def _copy_documents(source: Source, output: Output) -> None:
+    """Copy the reasons for the buckets and the licence, where the source has them."""
+    for name in (REASONS_FILE, *LICENSE_FILES):
+        file = source.find(name)
+        if file:
+            output.write(name, file.fetch().path.read_bytes())
+
+
+def _write_card(source: Source, configs: list[CardConfig], index: Index, output: Output, label: str) -> None:
+    """Write `README.md`, so that its configs take the build's own files alone. `label` names the folder."""
+    card = card_text(source, configs, index)
+    own_files = {file for config in configs for split in config.files.values() for file in split}
+    foreign_files = _users_data_files(output) - own_files
+    card = exclude_foreign_files(card, own_files, foreign_files, label)
+    output.write("README.md", card.encode(errors="replace"))
+
+
+def _users_data_files(output: Output) -> set[str]:
+    """Return the data files that were added or edited in the earlier folder, and so will stay."""
+    names = [path.relative_to(output.target).as_posix() for path in output.target.glob("data/**/*.parquet")]
+    return {name for name in names if not output.is_as_we_wrote_it(name)}
+
+
+def _stamp_details(source: Source, index: Index) -> dict[str, Any]:
+    """Return what a later reading or `push` must know about the source, and cannot tell from the build's files."""
+    details: dict[str, Any] = {
+        "models": {model_folder(model): model for model in source.models},
+        "student": index.student,
+        "lone_file": source.is_lone_file,
+        "invented": source.is_invented,
+        "terms": terms_of(source),
+    }
+    gate = source_gate(source)
+    if gate:
+        details["gated"] = gate
+    return details

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,15 +15,23 @@ from ..problems import Problem, TraceError, printable
 from ..sources.sample import SAMPLE_NOTICE
 from ..sources.source import Source
 from ..sources.terms import source_text, split_card, terms_of
-from .guide import guide
+from .guide import guide_sections
 from .patterns import pattern_of
 
-_OWN_CARD = "## The source's own card\n\nThe files and paths that it names are those of the source, not of this build."
+_SOURCE_CARD_HEADING = (
+    "## The source's own card\n\nThe files and paths that it names are those of the source, not of this build."
+)
 _TAGS = ["agent", "tool-use", "multimodal", "sharegpt"]
+_KEYS_NOT_COPIED = ("config_names", "viewer", "self")
+"""Two describe the source's files, and `DatasetCardData` cannot take the third as a keyword."""
+# A character that Markdown may obey, such as `*` or `|`, or an underscore outside a word: in `_a_`, but not in `a_b`.
+_MARKUP = r"[\\`*\[\]<>|&~$#!:@\n]|(?<![^\W_])_|_(?![^\W_])"
 
 
 @dataclass
-class Config:
+class CardConfig:
+    """A config that the card declares."""
+
     name: str
     schema: pa.Schema
     files: dict[str, list[str]]
@@ -32,81 +41,121 @@ class Config:
     """Of the files. Plain `datasets` keys its cache on the config's YAML, so the YAML must change with them."""
 
 
-def card_text(source: Source, configs: list[Config], index: Index) -> str:
-    """The first config is the default."""
-    own_yaml, own_text = split_card(source_text(source, "README.md"))
-    if source.is_built:
-        own_text = own_text.partition(_OWN_CARD)[2].strip()
-    data: dict[str, Any] = {"pretty_name": "Agent traces", "task_categories": ["image-text-to-text"]}
-    data |= _metadata(own_yaml)
-    tags = data.get("tags") or []
-    data["tags"] = list(dict.fromkeys([*map(str, tags if isinstance(tags, list) else [tags]), *_TAGS]))
-    data["configs"] = [_config_yaml(config) | ({"default": True} if config is configs[0] else {}) for config in configs]
-    data["dataset_info"] = [{"config_name": config.name, "features": _features(config.schema)} for config in configs]
-    sections = [
-        f"# {_plain(str(data['pretty_name']))}",
-        f"**{SAMPLE_NOTICE}**" if source.is_invented else "",
-        *guide([config.name for config in configs]),
-        "## Configs",
-        _table(("Config", "Splits", "Rows"), [(c.name, ", ".join(c.files), f"{c.rows:,}") for c in configs]),
-        _results(index),
-        f"## Terms and citations\n\n{terms_of(source)}",
-        own_text and f"{_OWN_CARD}\n\n{own_text}",
+def card_text(source: Source, configs: list[CardConfig], index: Index) -> str:
+    """Return the build's card, which ends with the source's own. The first config is the default."""
+    source_yaml, source_prose = split_card(source_text(source, "README.md"))
+    if source.is_built:  # only the end of a build's card is the source's
+        _, _, after_heading = source_prose.partition(_SOURCE_CARD_HEADING)
+        source_prose = after_heading.strip()
+    metadata = _card_metadata(source_yaml, configs)
+
+    title = _escape_markdown(str(metadata["pretty_name"]))
+    sections = [f"# {title}"]
+    if source.is_invented:
+        sections.append(f"**{SAMPLE_NOTICE}**")
+    sections += guide_sections([config.name for config in configs])
+    sections += _config_sections(configs)
+    sections += _result_sections(index)
+    sections += ["## Terms and citations", terms_of(source)]
+    if source_prose:
+        sections += [_SOURCE_CARD_HEADING, source_prose]
+    prose = "\n\n".join(sections)
+    return str(DatasetCard(f"---\n{DatasetCardData(**metadata).to_yaml()}\n---\n\n{prose}\n"))
+
+
+def _card_metadata(source_yaml: str, configs: list[CardConfig]) -> dict[str, Any]:
+    """Return the content of the card's YAML: that of the source, with our tags and the build's configs."""
+    metadata: dict[str, Any] = {"pretty_name": "Agent traces", "task_categories": ["image-text-to-text"]}
+    metadata |= _source_metadata(source_yaml)
+
+    source_tags = metadata.get("tags") or []
+    if not isinstance(source_tags, list):
+        source_tags = [source_tags]
+    tags = [str(tag) for tag in source_tags] + _TAGS
+    metadata["tags"] = list(dict.fromkeys(tags))
+
+    metadata["configs"] = [_config_metadata(config) for config in configs]
+    metadata["configs"][0]["default"] = True
+    metadata["dataset_info"] = [
+        {"config_name": config.name, "features": _features(config.schema)} for config in configs
     ]
-    text = "\n\n".join(filter(None, sections))
-    return str(DatasetCard(f"---\n{DatasetCardData(**data).to_yaml()}\n---\n\n{text}\n"))
+    return metadata
 
 
-def _metadata(text: str) -> dict[str, Any]:
-    """What the source's card says of itself, without what describes its files."""
+def _source_metadata(source_yaml: str) -> dict[str, Any]:
+    """Return what the source's card says of itself, without what describes its files."""
     try:
-        data = yaml.safe_load(text) or {}
-        return {str(key): data[key] for key in dict(data) if key not in ("config_names", "viewer", "self")}
+        data = yaml.safe_load(source_yaml) or {}
+        return {str(key): data[key] for key in dict(data) if key not in _KEYS_NOT_COPIED}
     except (yaml.YAMLError, TypeError, ValueError):
-        raise TraceError.of(
-            Problem("error", "The YAML at its top is not a set of keys and values. Fix it.", "README.md")
-        ) from None
+        problem = Problem("error", "The YAML at its top is not a set of keys and values. Fix it.", "README.md")
+        raise TraceError.of(problem) from None
 
 
-def _config_yaml(config: Config) -> dict[str, Any]:
+def _config_metadata(config: CardConfig) -> dict[str, Any]:
     files = [{"split": split, "path": pattern_of(names)} for split, names in config.files.items()]
     return {"config_name": config.name, "description": f"Content hash {config.digest}", "data_files": files}
 
 
-def _features(fields: Any) -> list[dict[str, Any]]:
-    """In the spelling that `datasets` 3.6 and all later versions read."""
+def _features(fields: Iterable[pa.Field]) -> list[dict[str, Any]]:
+    """Describe the fields of a schema or a struct, in the spelling that `datasets` 3.6 and all later versions read."""
+    features = []
+    for field in fields:
+        if pa.types.is_list(field.type):
+            features.append({"name": field.name, "list": _feature_type(field.type.value_type)})
+        elif pa.types.is_struct(field.type):
+            features.append({"name": field.name, "struct": _feature_type(field.type)})
+        else:
+            features.append({"name": field.name, "dtype": _feature_type(field.type)})
+    return features
 
-    def inner(kind: pa.DataType) -> Any:
-        return _features(kind) if pa.types.is_struct(kind) else str(kind).replace("double", "float64")
 
+def _feature_type(arrow_type: pa.DataType) -> list[dict[str, Any]] | str:
+    if pa.types.is_struct(arrow_type):
+        return _features(arrow_type)
+    return str(arrow_type).replace("double", "float64")
+
+
+def _config_sections(configs: list[CardConfig]) -> list[str]:
+    rows = [(config.name, ", ".join(config.files), f"{config.rows:,}") for config in configs]
+    return ["## Configs", _markdown_table(("Config", "Splits", "Rows"), rows)]
+
+
+def _result_sections(index: Index) -> list[str]:
+    """Return a table of each model's results under its heading, or nothing if no run has a verdict."""
+    rows = []
+    for model, status_by_scenario in index.statuses.items():
+        of_model = [verdict for verdict in index.verdicts if verdict.model == model]
+        outcomes = [verdict.passed for verdict in of_model if verdict.passed is not None]
+        if outcomes:
+            rows.append(_result_cells(model, outcomes, status_by_scenario.values()))
+    if not rows:
+        return []
     return [
-        {"name": field.name, "list": inner(field.type.value_type)}
-        if pa.types.is_list(field.type)
-        else {"name": field.name, "struct" if pa.types.is_struct(field.type) else "dtype": inner(field.type)}
-        for field in fields
+        "## Results",
+        "Computed from the verdicts. A scenario is stable if every repetition passes, and fails if none does.",
+        _markdown_table(("Model", "Pass rate", "Passing runs", "Stable / unstable / fail scenarios"), rows),
     ]
 
 
-def _results(index: Index) -> str:
-    rows = []
-    for model, by_scenario in index.statuses.items():
-        marks = [v.passed for v in index.verdicts if v.model == model and v.passed is not None]
-        counts = Counter(by_scenario.values())
-        if marks:
-            rate = f"{sum(marks) / len(marks):.3f}{' (partly run)' if counts['pending'] or counts['no_data'] else ''}"
-            steadiness = f"{counts['stable']} / {counts['unstable']} / {counts['fail']}"
-            rows.append((model, rate, f"{sum(marks)} / {len(marks)}", steadiness))
-    header = ("Model", "Pass rate", "Passing runs", "Stable / unstable / fail scenarios")
-    rule = "Computed from the verdicts. A scenario is stable if every repetition passes, and fails if none does."
-    return f"## Results\n\n{rule}\n\n{_table(header, rows)}" if rows else ""
+def _result_cells(model: str, outcomes: list[bool], statuses: Iterable[str]) -> list[str]:
+    """Return one model's row, from whether each of its runs passed and from the status of each scenario."""
+    passes = sum(outcomes)
+    scenarios = Counter(statuses)
+    rate = f"{passes / len(outcomes):.3f}"
+    if scenarios["pending"] or scenarios["no_data"]:
+        rate += " (partly run)"
+    steadiness = f"{scenarios['stable']} / {scenarios['unstable']} / {scenarios['fail']}"
+    return [model, rate, f"{passes} / {len(outcomes)}", steadiness]
 
 
-def _table(header: tuple[str, ...], rows: list[Any]) -> str:
-    lines = [header, ["---"] * len(header), *(map(_plain, row) for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def _markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header)]
+    for row in rows:
+        lines.append([_escape_markdown(cell) for cell in row])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _plain(text: str) -> str:
-    """Text from the data, so that Markdown shows it and obeys none of it."""
-    markup = r"[\\`*\[\]<>|&~$#!:@\n]|(?<![^\W_])_|_(?![^\W_])"
-    return re.sub(markup, lambda match: f"&#{ord(match[0])};", printable(text))
+def _escape_markdown(text: str) -> str:
+    """Escape text from the data, so that Markdown shows it and obeys none of it."""
+    return re.sub(_MARKUP, lambda match: f"&#{ord(match.group())};", printable(text))

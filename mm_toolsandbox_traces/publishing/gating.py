@@ -13,16 +13,29 @@ Gate = Literal["auto", "manual"]
 
 
 def source_gate(source: Source) -> Gate | None:
-    """That of the repo which is read, or which an earlier build was made from."""
-    of_repo = next((file.gated for file in source.files.values() if isinstance(file, HubFile)), None)
-    return _gate(of_repo or (source.stamp and source.stamp.details.get("gated")))
+    """Return the gate of the repo that is read, or of the one that an earlier build was made from."""
+    repo_setting = next((file.gated for file in source.files.values() if isinstance(file, HubFile)), None)
+    if repo_setting:
+        return _as_gate(repo_setting)
+    if source.stamp:
+        return _as_gate(source.stamp.details.get("gated"))
+    return None
 
 
 def build_gate(stamp: Stamp, card: str) -> Gate | None:
-    """In a downloaded folder, the only sign of a gate is the form for access in its card."""
-    header = split_card(card.replace("\r\n", "\n"))[0]
-    return _gate(stamp.details.get("gated") or re.search("(?m)^extra_gated_", header))
+    """Return the gate that a build's source had.
+
+    If the source was a downloaded folder, the only sign of a gate is the form for access in its card.
+    """
+    card_yaml, _ = split_card(card.replace("\r\n", "\n"))
+    has_access_form = bool(re.search("(?m)^extra_gated_", card_yaml))  # `extra_gated_prompt: ...`
+    return _as_gate(stamp.details.get("gated") or has_access_form)
 
 
-def _gate(setting: object) -> Gate | None:
-    return "auto" if setting == "auto" else "manual" if setting else None
+def _as_gate(setting: object) -> Gate | None:
+    """Take any sign of a gate as a manual one, unless it says `auto`."""
+    if not setting:
+        return None
+    if setting == "auto":
+        return "auto"
+    return "manual"

@@ -1,9 +1,9 @@
 """The part of the card that tells a reader where to start, how to load, and what the columns hold."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
 _OPENING = "Agent runs as Parquet, written by `mmts build`."
-_ROWS = {
+_WHAT_A_ROW_IS = {
     "steps": "**To browse, choose the config `steps`.** It has a short row for each model response.",
     "calls": "**`calls`** has a row for each tool call, with its result.",
     "full": "`full` has a row for each run, with the whole conversation.",
@@ -49,7 +49,7 @@ _COLUMNS = """\
 
 Each config below has `scenario`, `model`, `rep` (the repetition), `pass` (the run's verdict) and `step`, which counts
 from 0 and is null for a whole run."""
-_COLUMNS_OF = {
+_STEP_TABLE_COLUMNS = {
     "steps": """\
 - `steps`: `id`, `run`, `user_turn`, `user` (what the user said just before), `image` (paths of new images),
   `reasoning`, `text`, `called` (tool names), `has_error`, `in_loop` (it repeats the steps before it) and
@@ -58,20 +58,21 @@ _COLUMNS_OF = {
 - `calls`: `run`, `position` (within the step), `tool`, `arguments` (JSON text), `result` (null if none came),
   `is_error`, `is_unknown_tool`, `is_broken` (the arguments cannot be read), `is_repeat` (an equal call came earlier in
   the run) and `in_loop`.""",
-    "traces": """\
-- `full` and `per_step`: `id`, `bucket`, `image` (paths), `system`, `tools` (JSON text), `conversations` (turns, each
-  with `from` and `value`), `meta` and `extra` (any other keys, as JSON text).""",
 }
+_TRACE_COLUMNS = """\
+- `full` and `per_step`: `id`, `bucket`, `image` (paths), `system`, `tools` (JSON text), `conversations` (turns, each
+  with `from` and `value`), `meta` and `extra` (any other keys, as JSON text)."""
 
 
-def guide(configs: Collection[str]) -> list[str]:
-    """The sections, for the configs that the build has."""
-    example = next(name for name in ("per_step_qwen", *configs) if name in configs)
-    return [
-        _OPENING,
-        "\n".join(f"- {text}" for name, text in _ROWS.items() if name in configs),
-        _LOAD.format(config=example),
-        _QUERY if "calls" in configs else "",
-        _COLUMNS,
-        "\n".join(text for name, text in _COLUMNS_OF.items() if name in (*configs, "traces")),
-    ]
+def guide_sections(configs: Sequence[str]) -> list[str]:
+    """Return the sections of the guide, for the configs that the build has."""
+    example = "per_step_qwen" if "per_step_qwen" in configs else configs[0]
+    row_notes = [f"- {text}" for name, text in _WHAT_A_ROW_IS.items() if name in configs]
+    column_notes = [text for name, text in _STEP_TABLE_COLUMNS.items() if name in configs]
+    column_notes.append(_TRACE_COLUMNS)
+
+    sections = [_OPENING, "\n".join(row_notes), _LOAD.format(config=example)]
+    if "calls" in configs:
+        sections.append(_QUERY)
+    sections += [_COLUMNS, "\n".join(column_notes)]
+    return sections

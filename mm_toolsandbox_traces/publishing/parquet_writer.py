@@ -11,36 +11,51 @@ from ..records.arrow import Batcher
 from ..records.rows import Row
 
 # Per-step rows repeat each other, and a group's dictionary holds each turn once. The viewer reads whole groups.
-GROUP_ROWS, GROUP_BYTES = 100, 32 << 20
+TRACE_GROUP_ROWS = 100
+TABLE_GROUP_ROWS = 1000
+GROUP_BYTES = 32 << 20
 SHARD_BYTES = 500 << 20
-"""Of rows in memory. The file is far smaller."""
+"""A file ends once its rows take this much memory. The file itself is far smaller."""
 
 
-class ShardWriter:
-    """Writes the files of one folder as rows come. No rows give no file."""
+class ParquetFolder:
+    """Writes the numbered files of one folder as rows come. No rows give no file."""
 
-    def __init__(self, output: Output, folder: str, schema: pa.Schema, group_rows: int = GROUP_ROWS) -> None:
-        self._output, self._folder, self._batcher = output, folder, Batcher(schema, GROUP_BYTES, group_rows)
+    def __init__(self, output: Output, folder: str, schema: pa.Schema, group_rows: int) -> None:
+        self.schema = schema
+        self.files: list[str] = []
+        """The names of the files written so far, inside the build."""
+        self.rows = 0
+        self._output = output
+        self._folder = folder
+        self._batcher = Batcher(schema, GROUP_BYTES, group_rows)
         self._writer: pq.ParquetWriter | None = None
-        self.schema, self.files, self.rows, self._size = schema, list[str](), 0, 0
+        self._bytes_in_file = 0
 
-    def add(self, rows: Iterable[Row], size: int) -> None:
-        """`size` is about the bytes of each row."""
-        self._write(self._batcher.add(rows, size))
+    def add(self, rows: Iterable[Row], bytes_per_row: int) -> None:
+        """Take rows, and write each group that they fill. `bytes_per_row` is an estimate."""
+        self._write_groups(self._batcher.add(rows, bytes_per_row))
 
     def close(self) -> None:
-        self._write(self._batcher.flush())
+        """Write the rows that wait, and end the file. Rows that are added later start the next one."""
+        self._write_groups(self._batcher.flush())
         self._end_file()
 
-    def _write(self, groups: Iterable[pa.Table]) -> None:
+    def _write_groups(self, groups: Iterable[pa.Table]) -> None:
         for group in groups:
             if self._writer is None:
-                self.files.append(f"{self._folder}/{len(self.files):05}.parquet")
-                self._writer, self._size = _writer(self._output.path(self.files[-1]), self.schema), 0
+                self._writer = self._start_file()
             self._writer.write_table(group)
-            self.rows, self._size = self.rows + len(group), self._size + group.nbytes
-            if self._size >= SHARD_BYTES:
+            self.rows += len(group)
+            self._bytes_in_file += group.nbytes
+            if self._bytes_in_file >= SHARD_BYTES:
                 self._end_file()
+
+    def _start_file(self) -> pq.ParquetWriter:
+        name = f"{self._folder}/{len(self.files):05}.parquet"
+        self.files.append(name)
+        self._bytes_in_file = 0
+        return _open_writer(self._output.path(name), self.schema)
 
     def _end_file(self) -> None:
         if self._writer is not None:
@@ -49,11 +64,12 @@ class ShardWriter:
 
 
 def write_table(output: Output, name: str, table: pa.Table) -> None:
-    with _writer(output.path(name), table.schema) as writer:
-        writer.write_table(table, row_group_size=10 * GROUP_ROWS)
+    """Write a whole table as the one file `name`."""
+    with _open_writer(output.path(name), table.schema) as writer:
+        writer.write_table(table, row_group_size=TABLE_GROUP_ROWS)
 
 
-def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+def _open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     # The schema has no metadata of `datasets`: what one version writes there, an older one cannot read.
     return pq.ParquetWriter(
         path,

@@ -1,4 +1,4 @@
-"""`push`."""
+"""`push`: work out what an upload would change in a repo, refuse what would lose or expose data, and commit."""
 
 import os
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ from ..sources.source import is_repo_id
 from ..sources.stamp import STAMP_NAME, Stamp, parse_stamp, stamp_bytes
 from ..sources.terms import split_card
 from .gating import build_gate
-from .patterns import without_foreign
-from .remote import Content, Head, Remote
+from .patterns import exclude_foreign_files
+from .remote import Remote, RepoState, Uploads
 
 _CARD = "README.md"
 
@@ -52,63 +52,63 @@ def push(
 
     A file of the repo that no build wrote, or that was edited there, is replaced only with `overwrite`.
     """
-    root, remote = Path(folder).expanduser(), Remote(repo_id, token)
+    root = Path(folder).expanduser()
     if not is_repo_id(repo_id):
         raise UsageError(f"{repo_id!r} is not a Hub repo id. Write it as ORG/NAME.")
     stamp = _read_build(root)
     card = _read_card(root) if _CARD in stamp.files else ""
-    gate, head = build_gate(stamp, card), _existing(remote, dry_run)
-    result = Push([*stamp.files, STAMP_NAME], [], head.private if head else not public)
-    result.gated = bool(gated or (head and head.gated))
-    if gate and gated is None and not (result.private or result.gated):
+    gate = build_gate(stamp, card)
+    remote = Remote(repo_id, token)
+    repo = _state_if_any(remote, dry_run)
+
+    result = Push(uploaded=[*stamp.files, STAMP_NAME], removed=[], private=not public, gated=bool(gated))
+    if repo:
+        result.private = repo.private
+        result.gated = result.gated or repo.gated
+    is_open_to_all = not (result.private or result.gated)
+    if gate and gated is None and is_open_to_all:
         raise UsageError(
             f"The source of this build is gated, but anyone could download this copy from {repo_id}. Nothing was "
             "uploaded. Add --gated to make people ask for access, or --no-gated if the source's terms allow an open "
             "copy. In Python, pass gated=True or gated=False."
         )
-    if head is None and not dry_run:
+    if repo is None:
+        if dry_run:
+            return result
         remote.create(private=not public)
-        head = remote.head()
-    if head is None:
+        repo = remote.state()
+
+    earlier = _earlier_files(repo, repo_id)
+    result.removed = _obsolete_files(repo, earlier, stamp)
+    if not overwrite:
+        _check_nothing_is_lost(repo, earlier, stamp, root, repo_id)
+    foreign = repo.files.keys() - {*stamp.files, *result.removed}
+    card_to_send = exclude_foreign_files(card, stamp.files, foreign, repo_id)
+    uploads = _uploads(root, stamp, card, card_to_send)
+    if dry_run:
         return result
-    earlier = _earlier_files(head.files, repo_id)
-    gone = [name for name in earlier if name in head.files and name not in stamp.files]
-    result.removed = [name for name in gone if _is_ours(head.files[name], earlier)]
-    for name in () if overwrite else sorted(stamp.files.keys() & head.files.keys()):
-        if not _is_ours(head.files[name], earlier) and not _is_kept(head.files[name], root / name):
-            raise UsageError(
-                f"{repo_id} has a {name} that no build wrote, or that was edited there. Copy what you want of it "
-                "into the build, and add --overwrite."
-            )
-    foreign = head.files.keys() - {*stamp.files, *result.removed}
-    content = _content(root, stamp, card, without_foreign(card, stamp.files, foreign, repo_id))
-    if not dry_run:
-        if gated and not head.gated:
-            remote.gate(gate or "manual")
-        result.commit = remote.commit(head.commit, content, result.removed)
+
+    if gated and not repo.gated:
+        remote.set_gate(gate or "manual")
+    result.commit = remote.commit(repo.commit, uploads, result.removed)
     return result
 
 
-def _existing(remote: Remote, dry_run: bool) -> Head | None:
-    try:
-        return remote.head()
-    except RepoNotFound:
-        return None
-    except HubUnreachable as error:
-        if not dry_run:
-            raise
-        warn(f"This plan is for a new repo, because it is unknown what the repo holds. {error}")
-        return None
-
-
-def _content(root: Path, stamp: Stamp, card: str, card_to_send: str) -> Content:
-    content: dict[str, Path | bytes] = {
-        name: root / name if name.endswith(".parquet") else (root / name).read_bytes() for name in stamp.files
-    }
-    if card_to_send != card:
-        content[_CARD] = data = card_to_send.encode()
-        stamp = msgspec.structs.replace(stamp, files=stamp.files | {_CARD: xxhash.xxh3_128_hexdigest(data)})
-    return content | {STAMP_NAME: stamp_bytes(stamp)}
+def _read_build(root: Path) -> Stamp:
+    """Return the build's stamp, with the hashes of the files as they are now. Text may have been edited, data not."""
+    path = root / STAMP_NAME
+    stamp = parse_stamp(path.read_bytes(), str(root)) if path.is_file() else None
+    if stamp is None or stamp.kind != "build":
+        raise UsageError(f"{root} is not a build. Make one with `mmts build SOURCE --out DIR`.")
+    digests = {}
+    for name, built_digest in stamp.files.items():
+        file = root / name
+        if not file.is_file():
+            raise TraceError(f"The build {root} lacks {name}. Run `mmts build` again.")
+        digests[name] = LocalFile.at(file).digest()
+        if _is_data(name) and digests[name] != built_digest:
+            raise TraceError(f"{file} has changed since it was built. Remove it, and run `mmts build` again.")
+    return msgspec.structs.replace(stamp, files=digests)
 
 
 def _read_card(root: Path) -> str:
@@ -118,43 +118,81 @@ def _read_card(root: Path) -> str:
         raise TraceError(f"{root / _CARD} is not UTF-8 text. Save it as UTF-8, and push again.") from None
 
 
-def _read_build(root: Path) -> Stamp:
-    """The stamp, with the hashes of the files as they are now. Text may have been edited, data not."""
-    path = root / STAMP_NAME
-    stamp = parse_stamp(path.read_bytes(), str(root)) if path.is_file() else None
-    if stamp is None or stamp.kind != "build":
-        raise UsageError(f"{root} is not a build. Make one with `mmts build SOURCE --out DIR`.")
-    files = {}
-    for name, digest in stamp.files.items():
-        file = root / name
-        if not file.is_file():
-            raise TraceError(f"The build {root} lacks {name}. Run `mmts build` again.")
-        files[name] = LocalFile.at(file).digest()
-        if name.endswith(".parquet") and files[name] != digest:
-            raise TraceError(f"{file} has changed since it was built. Remove it, and run `mmts build` again.")
-    return msgspec.structs.replace(stamp, files=files)
+def _is_data(name: str) -> bool:
+    return name.endswith(".parquet")
 
 
-def _earlier_files(remote: dict[str, HubFile], repo_id: str) -> dict[str, str]:
-    if STAMP_NAME not in remote:
+def _state_if_any(remote: Remote, dry_run: bool) -> RepoState | None:
+    """Return the state of the repo, or None if it does not exist. A dry run assumes that if the Hub is out of reach."""
+    try:
+        return remote.state()
+    except RepoNotFound:
+        return None
+    except HubUnreachable as error:
+        if not dry_run:
+            raise
+        warn(f"This plan is for a new repo, because it is unknown what the repo holds. {error}")
+        return None
+
+
+def _earlier_files(repo: RepoState, repo_id: str) -> dict[str, str]:
+    """Return the hash of each file of the build that was last pushed to the repo."""
+    if STAMP_NAME not in repo.files:
         return {}
-    stamp = parse_stamp(remote[STAMP_NAME].fetch().path.read_bytes(), repo_id)
+    stamp = parse_stamp(repo.files[STAMP_NAME].fetch().path.read_bytes(), repo_id)
     if stamp.kind != "build":
         raise UsageError(f"{repo_id} holds the output of `mmts {stamp.kind}`, not a build. Name another repo.")
     return stamp.files
 
 
+def _obsolete_files(repo: RepoState, earlier: dict[str, str], stamp: Stamp) -> list[str]:
+    """Return the files of the earlier build that this one lacks, but none that was edited in the repo."""
+    dropped = [name for name in earlier if name in repo.files and name not in stamp.files]
+    return [name for name in dropped if _is_ours(repo.files[name], earlier)]
+
+
+def _check_nothing_is_lost(repo: RepoState, earlier: dict[str, str], stamp: Stamp, root: Path, repo_id: str) -> None:
+    """Raise `UsageError` if the upload would replace somebody's own work in the repo."""
+    for name in sorted(stamp.files.keys() & repo.files.keys()):
+        file = repo.files[name]
+        if not _is_ours(file, earlier) and not _is_preserved_in(file, root / name):
+            raise UsageError(
+                f"{repo_id} has a {name} that no build wrote, or that was edited there. Copy what you want of it "
+                "into the build, and add --overwrite."
+            )
+
+
 def _is_ours(file: HubFile, earlier: dict[str, str]) -> bool:
-    return file.name in earlier and (file.name.endswith(".parquet") or file.fetch().digest() == earlier[file.name])
+    """Tell whether a file of the repo is as the earlier build wrote it. Data is not downloaded to check that."""
+    if file.name not in earlier:
+        return False
+    return _is_data(file.name) or file.fetch().digest() == earlier[file.name]
 
 
-def _is_kept(file: HubFile, replacement: Path) -> bool:
-    """Whether nothing is lost with the file: it is the same, or it is a card whose text the new card holds."""
-    theirs, ours = file.fetch().path.read_bytes(), replacement.read_bytes()
+def _is_preserved_in(file: HubFile, replacement: Path) -> bool:
+    """Tell whether nothing is lost with the file: it is the same, or a card whose text and licence the new one has."""
+    theirs = file.fetch().path.read_bytes()
+    ours = replacement.read_bytes()
     if file.name != _CARD:
         return theirs == ours
-    (their_yaml, text), card = (
-        split_card(theirs.decode(errors="replace").replace("\r\n", "\n")),
-        ours.decode(errors="replace"),
-    )
-    return text in card and all(line in card for line in their_yaml.splitlines() if line.startswith("license"))
+    our_card = ours.decode(errors="replace")
+    their_yaml, their_prose = split_card(theirs.decode(errors="replace").replace("\r\n", "\n"))
+    licence_lines = [line for line in their_yaml.splitlines() if line.startswith("license")]
+    return their_prose in our_card and all(line in our_card for line in licence_lines)
+
+
+def _uploads(root: Path, stamp: Stamp, card: str, card_to_send: str) -> Uploads:
+    """Return the files of the commit. If the card was changed for this repo, the stamp gets its new hash."""
+    uploads: dict[str, Path | bytes] = {}
+    for name in stamp.files:
+        if _is_data(name):
+            uploads[name] = root / name
+        else:
+            uploads[name] = (root / name).read_bytes()
+    if card_to_send != card:
+        card_bytes = card_to_send.encode()
+        uploads[_CARD] = card_bytes
+        digests = stamp.files | {_CARD: xxhash.xxh3_128_hexdigest(card_bytes)}
+        stamp = msgspec.structs.replace(stamp, files=digests)
+    uploads[STAMP_NAME] = stamp_bytes(stamp)
+    return uploads

@@ -2,97 +2,186 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple
 
-from .table import KEY_SPELLINGS
+from .table import EXACT_IN_FLOAT, INT64_LIMIT, KEY_SPELLINGS
+
+NO_VALUE = {"n/a", "#n/a", "na", "<na>", "nan", "null", "none", "-", "\\n"}
+"""What programs write, in any case, for a cell that has no value."""
 
 _BOOLEANS = {"true": True, "false": False}
 _VERDICTS = {
     **dict.fromkeys("true 1 1.0 1,0 yes y t pass passed ✓ wahr vrai verdadero vero waar".split(), True),  # noqa: SIM905
     **dict.fromkeys("false 0 0.0 0,0 no n f fail failed ✗ falsch faux falso onwaar".split(), False),  # noqa: SIM905
 }
-NO_VALUE = {"n/a", "#n/a", "na", "<na>", "nan", "null", "none", "-", "\\n"}
-_KEYS = (*KEY_SPELLINGS["scenario"], *KEY_SPELLINGS["model"])
-_TEXT_COLUMN = r"(?:.*_)?(?:id|commit|sha)|error|reason|task|status"
-_USUALLY_TEXT = r"(?:.*_)?(?:error|reason|reasoning|task|status)"
-_COUNT = r"(?:n|num|count)_.*|.*_(?:count|size|rate)"
-_GROUPED = r"[-+]?[1-9][0-9]{0,2}(?:%s[0-9]{3})+"
-_NUMBER = r"[-+]?(?:0|[1-9][0-9]{0,99}|(?=\.[0-9]))(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?"
+_SHOWN_LENGTH = 60  # of a cell in a warning
+_RARE = 5  # Text is taken for a slip if less than one cell in so many holds it.
+
+# The names of columns.
+_NAME_COLUMNS = (*KEY_SPELLINGS["scenario"], *KEY_SPELLINGS["model"])
+_ALWAYS_TEXT = r"(?:.*_)?(?:id|commit|sha)|error|reason|task|status"  # run_id, sandbox_commit, error
+_USUALLY_TEXT = r"(?:.*_)?(?:error|reason|reasoning|task|status)"  # judge_reasoning, qwen_status
+_COUNT = r"(?:n|num|count)_.*|.*_(?:count|size|rate)"  # n_error, bucket_size
+
+# The spellings of numbers.
+_NUMBER = (  # 12, -0.5, .5 or 1e-3, but not 007
+    r"[-+]?(?:0|[1-9][0-9]{0,99}|(?=\.[0-9]))(?P<fraction>\.[0-9]+)?(?P<exponent>[eE][-+]?[0-9]{1,3})?"
+)
+_DECIMAL = r"[-+]?[0-9]+(?P<mark>[.,])[0-9]+"  # 0.5 or 0,5
+_DIGITS_AND_MARKS = r"[-+]?[0-9][0-9., ]*"  # 1,234.5 or 1, 2, 3
+_ZERO_FRACTION = r"^([0-9]+)[.,]0+$"  # 1.0 or 1,00
+# What may stand between thousands, by the file's decimal mark. A no-break space always may.
+_THOUSANDS_SEPARATORS = {",": r"[. \xa0\u202f]", ".": r"[, \xa0\u202f]", None: r"[\xa0\u202f]"}
+
+
+class TypedColumn(NamedTuple):
+    """The values of one column, with their type and perhaps a warning."""
+
+    kind: type
+    values: list[Any]
+    warning: str | None = None
 
 
 def decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
-    """The point or the comma, if the cells show which one the file uses."""
+    """Return the point or the comma, if the cells show which one the file uses."""
     marks = set()
     for cell in map(str.strip, cells):
-        number = re.fullmatch(r"[-+]?[0-9]+([.,])[0-9]+", cell)
-        if number and not re.fullmatch(_GROUPED % "[.,]", cell):
-            marks.add(number[1])
-    return "." if "." in marks else "," if marks and delimiter != "," else None
+        number = re.fullmatch(_DECIMAL, cell)
+        if number and not _has_thousands(cell, "[.,]"):
+            marks.add(number["mark"])
+    if "." in marks:
+        return "."
+    if "," in marks and delimiter != ",":
+        return ","
+    return None
 
 
-def read_column(name: str, cells: list[str], mark: str | None) -> tuple[type, list[Any], str | None]:
-    """The column's type, its values, and a warning if there is one."""
-    name, stripped = name.lower(), [cell.strip() for cell in cells]
+def read_column(name: str, cells: list[str], mark: str | None) -> TypedColumn:
+    """Give a column the type that its name and its cells call for. `mark` is the file's decimal mark."""
+    name = name.lower()
+    stripped = [cell.strip() for cell in cells]
     is_count = re.fullmatch(_COUNT, name)
     if "bucket" in name and not is_count:
-        return str, [re.sub(r"^([0-9]+)[.,]0+$", r"\1", cell) or None for cell in stripped], None
-    if name in _KEYS:
-        return str, [cell or None for cell in stripped], None
-    text = [cell if cell.strip() else None for cell in cells]
-    is_verdict, is_rep = name in KEY_SPELLINGS["pass"], name in KEY_SPELLINGS["rep"]
-    filled = [cell for cell in stripped if cell and cell.lower() not in NO_VALUE]
-    if (re.fullmatch(_TEXT_COLUMN, name) and not is_count) or not (filled or is_verdict or is_rep):
-        return str, text, None
+        return TypedColumn(str, [re.sub(_ZERO_FRACTION, r"\1", cell) or None for cell in stripped])
+    if name in _NAME_COLUMNS:
+        return TypedColumn(str, [cell or None for cell in stripped])
 
-    words = _VERDICTS if is_verdict else _BOOLEANS
-    parsers: list[Callable[[str], Any]] = [lambda cell: words.get(cell.lower())]
-    parsers += [] if is_verdict else [lambda cell: _number(cell, mark)]
-    for parse in parsers[is_rep:]:
-        values = {cell: parse(cell) for cell in filled}
-        if None in values.values():
-            continue
-        kinds = {int if is_rep and value % 1 == 0 else type(value) for value in values.values()}
-        kind = float if float in kinds else kinds.pop() if kinds else bool if is_verdict else int
-        if any(type(v) is int and abs(v) >= 2 ** (53 if kind is float else 63) for v in values.values()):
-            return str, text, None
-        blank = next((cell for cell in stripped if cell and cell not in values), None)
-        warning = blank and f"Cells such as {blank!r} are read as empty. Empty them, if that is what they mean."
-        return kind, [kind(values[cell]) if cell in values else None for cell in stripped], warning
-    if re.fullmatch(_USUALLY_TEXT, name) and not is_count:
-        return str, text, None
-    return str, text, _why_text(filled, is_verdict, is_rep, mark)
+    as_text = TypedColumn(str, [cell if cell.strip() else None for cell in cells])
+    if re.fullmatch(_ALWAYS_TEXT, name) and not is_count:
+        return as_text
+    filled = [cell for cell in stripped if cell and cell.lower() not in NO_VALUE]
+    if not (filled or _holds_verdicts(name) or _holds_reps(name)):
+        return as_text
+
+    values = _parse_all(filled, _parsers(name, mark))
+    if values is None:
+        if re.fullmatch(_USUALLY_TEXT, name) and not is_count:
+            return as_text
+        return as_text._replace(warning=_why_text(name, filled, mark))
+    kind = _column_type(name, values.values())
+    if _loses_digits(kind, values.values()):
+        return as_text
+    typed = [kind(values[cell]) if cell in values else None for cell in stripped]
+    return TypedColumn(kind, typed, _placeholder_warning(stripped, values))
 
 
 def read_cell(name: str, cell: str) -> Any:
-    """One cell of a column that stayed text because of other cells."""
-    return read_column(name, [cell], None)[1][0]
+    """Read one cell of a column that stayed text because of other cells."""
+    return read_column(name, [cell], None).values[0]
+
+
+def _holds_verdicts(name: str) -> bool:
+    return name in KEY_SPELLINGS["pass"]
+
+
+def _holds_reps(name: str) -> bool:
+    return name in KEY_SPELLINGS["rep"]
+
+
+def _parsers(name: str, mark: str | None) -> list[Callable[[str], Any]]:
+    """Return the ways to read a cell of this column, best first. Each gives None for a cell that it cannot read."""
+
+    def verdict(cell: str) -> bool | None:
+        return _VERDICTS.get(cell.lower())
+
+    def boolean(cell: str) -> bool | None:
+        return _BOOLEANS.get(cell.lower())
+
+    def number(cell: str) -> int | float | None:
+        return _number(cell, mark)
+
+    if _holds_verdicts(name):
+        return [verdict]
+    if _holds_reps(name):
+        return [number]
+    return [boolean, number]
+
+
+def _parse_all(cells: list[str], parsers: list[Callable[[str], Any]]) -> dict[str, Any] | None:
+    """Return the value of each cell, from the first parser that reads them all. Return None if none does."""
+    for parse in parsers:
+        values = {cell: parse(cell) for cell in cells}
+        if None not in values.values():
+            return values
+    return None
+
+
+def _column_type(name: str, values: Collection[Any]) -> type:
+    if _holds_verdicts(name):
+        return bool
+    if _holds_reps(name) and all(value % 1 == 0 for value in values):
+        return int
+    kinds = set(map(type, values))
+    return float if float in kinds else kinds.pop()
+
+
+def _loses_digits(kind: type, values: Iterable[Any]) -> bool:
+    """Tell whether some whole number is too large for a column of this type."""
+    limit = EXACT_IN_FLOAT if kind is float else INT64_LIMIT
+    return any(type(value) is int and abs(value) >= limit for value in values)
 
 
 def _number(cell: str, mark: str | None) -> int | float | None:
-    grouping = r"[. \xa0\u202f]" if mark == "," else r"[, \xa0\u202f]" if mark else r"[\xa0\u202f]"
-    whole, point, fraction = cell.partition(mark or ".")
-    if re.fullmatch(_GROUPED % grouping, whole):
-        whole = re.sub(grouping, "", whole)
-    cell = whole + (point and ".") + fraction
-    if not (match := re.fullmatch(_NUMBER, cell)):
+    """Read a finite number, whose thousands may be grouped. Return None for anything else."""
+    separator = _THOUSANDS_SEPARATORS[mark]
+    plain, point, fraction = cell.partition(mark or ".")
+    if _has_thousands(plain, separator):
+        plain = re.sub(separator, "", plain)
+    if point:
+        plain += f".{fraction}"
+    match = re.fullmatch(_NUMBER, plain)
+    if not match:
         return None
-    number = float(cell) if match.lastindex else int(cell)
+    number = float(plain) if match["fraction"] or match["exponent"] else int(plain)
     return number if math.isfinite(number) else None
 
 
-def _why_text(filled: list[str], is_verdict: bool, is_rep: bool, mark: str | None) -> str | None:
-    if is_verdict:
-        odd = next(cell for cell in filled if cell.lower() not in _VERDICTS)
-        return f"{odd[:60]!r} is not a verdict, so the column stays text. Write true or false, or leave it empty."
+def _has_thousands(text: str, separator: str) -> bool:
+    """Tell whether the text is a whole number such as 1,234,567. `separator` is a pattern."""
+    return bool(re.fullmatch(rf"[-+]?[1-9][0-9]{{0,2}}(?:{separator}[0-9]{{3}})+", text))
+
+
+def _placeholder_warning(cells: list[str], parsed: Collection[str]) -> str | None:
+    """Warn of the first cell, such as `n/a`, that is read as empty though it is not."""
+    for cell in cells:
+        if cell and cell not in parsed:
+            return f"Cells such as {cell!r} are read as empty. Empty them, if that is what they mean."
+    return None
+
+
+def _why_text(name: str, filled: list[str], mark: str | None) -> str | None:
+    """Say why a column stays text, unless it looks meant to be text."""
+    if _holds_verdicts(name):
+        shown = next(cell for cell in filled if cell.lower() not in _VERDICTS)[:_SHOWN_LENGTH]
+        return f"{shown!r} is not a verdict, so the column stays text. Write true or false, or leave it empty."
     odd_cells = [cell for cell in filled if _number(cell, mark) is None]
-    if all(re.fullmatch(r"[-+]?[0-9][0-9., ]*", cell) and "," in cell for cell in odd_cells):
+    shown = odd_cells[0][:_SHOWN_LENGTH]
+    if all(re.fullmatch(_DIGITS_AND_MARKS, cell) and "," in cell for cell in odd_cells):
         return (
-            f"The comma in {odd_cells[0][:60]!r} may mark decimals, thousands or a list, so the column stays "
+            f"The comma in {shown!r} may mark decimals, thousands or a list, so the column stays "
             "text. Save numbers with a decimal point and no grouping."
         )
-    if is_rep or len(odd_cells) * 5 < len(filled):
-        return (
-            f"{odd_cells[0][:60]!r} is not a plain number, so the column stays text. Fix it, if it should be a number."
-        )
+    if _holds_reps(name) or len(odd_cells) * _RARE < len(filled):
+        return f"{shown!r} is not a plain number, so the column stays text. Fix it, if it should be a number."
     return None

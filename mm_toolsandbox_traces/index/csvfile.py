@@ -1,28 +1,40 @@
-"""CSV files: read as people and spreadsheets save them, written so that no cell is a formula."""
+"""Read CSV files as people and spreadsheets save them, and write them so that no cell is a formula."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from ..problems import Problem, RecordFault, TraceError, counted
 from ..sources.encoding import read_utf8
 from ..sources.files import File
 from .cells import decimal_mark, read_column
-from .header import find_header, is_data
-from .table import KEY_SPELLINGS, Table, plain_name
+from .header import find_header, is_data, names_delimiter
+from .table import KEY_COLUMNS, Table, plain_name
 
 MAX_TABLE_BYTES = 64 << 20
-_FIRST_ROWS = 30
+_FIRST_ROWS = 30  # the delimiter and the header are judged by so many
 _DELIMITERS = ",;\t|"
-_KEYS = {spelling for spellings in KEY_SPELLINGS.values() for spelling in spellings}
-_FORMULA = r"'*\s*[=+\-@]|'*[\t\r]"
+_BYTE_ORDER_MARK = "\ufeff"
+_FORMULA = r"'*\s*[=+\-@]|'*[\t\r]"  # how =SUM(A1), -1+2 or @cmd starts, also behind apostrophes
+
+
+class _CsvRow(NamedTuple):
+    line: int
+    """Where the row starts."""
+    cells: list[str]
+
+    def cell(self, position: int) -> str:
+        """Return the cell, which is empty if the row ends before it."""
+        return self.cells[position] if position < len(self.cells) else ""
 
 
 def read_text(file: File, problems: list[Problem]) -> str:
-    """An index file's text, in any usual encoding. Raises `TraceError`."""
+    """Read an index file's text, in any usual encoding. Raises `TraceError`."""
     try:
         with file.open() as stream:
             data = read_utf8(stream, MAX_TABLE_BYTES)
@@ -34,88 +46,147 @@ def read_text(file: File, problems: list[Problem]) -> str:
         return data.decode()
     except UnicodeDecodeError as error:
         message = "The text is not UTF-8, and is read as Windows-1252. Save it as UTF-8 if letters look wrong."
-        problems.append(Problem("warning", message, file.name, data.count(b"\n", 0, error.start) + 1))
+        line = data.count(b"\n", 0, error.start) + 1
+        problems.append(Problem("warning", message, file.name, line))
         return data.decode("cp1252", errors="replace")
 
 
 def read_csv(file: File, problems: list[Problem], *, guarded: bool = False) -> Table:
-    """Raises `TraceError`, and adds warnings to `problems`. `guarded` undoes what `csv_text` does to formulas."""
+    """Read a CSV file as a table with typed columns.
+
+    Raises `TraceError`, and adds warnings to `problems`. `guarded` undoes what `csv_text` does to formulas.
+    """
     text = read_text(file, problems)
-
-    def warn(message: str, line: int | None = None, column: str | None = None) -> None:
-        problems.append(Problem("warning", message, file.name, line, path=column and f"$.{column}"))
-
-    delimiter, skipped = _layout(text)
-    lines = list(_rows(text, delimiter, file.name))
-    if not lines:
-        warn("The file is empty: it has no header. Fetch it again, or remove it.")
-        return Table({}, [], file.name)
-    (header_line, header), body = lines[skipped], lines[skipped + 1 :]
-    if any(not cells[0].startswith("sep=") for _, cells in lines[:skipped]):
-        warn(
-            "This line is read as the header, and the title above it is left out. Remove the title.",
-            header_line,
-        )
-    if is_data([cells for _, cells in lines[skipped : skipped + _FIRST_ROWS]]):
-        warn("This line holds values, so the columns are called column_1 and so on. Add a header.", header_line)
-        header, body = [f"column_{position + 1}" for position in range(len(header))], lines[skipped:]
-    if repeats := [line for line, cells in body if [cell.lstrip("\ufeff") for cell in cells] == header]:
-        warn("The header stands here again, as in joined files, and is left out. Remove it.", repeats[0])
-        body = [(line, cells) for line, cells in body if line not in repeats]
-    width = max(position for position, name in enumerate(header, 1) if name.strip())
-    for line, cells in body:
-        is_cut = len(cells) < width and line == body[-1][0] and not text.endswith(("\n", "\r"))
-        if is_cut or any(cell.strip() for cell in cells[len(header) :]):
-            advice = "The file is cut off. Fetch it again." if is_cut else f"Quote cells that hold {delimiter!r}."
-            message = f"The row has {counted(len(cells), 'cell')} and the header {len(header)}. {advice}"
-            raise TraceError.of(Problem("error", message, file.name, line))
-    if short := [line for line, cells in body if len(cells) < width]:
-        warn(f"{counted(len(short), 'row')} end early, and the rest is read as empty. Fill them.", short[0])
-
-    table = Table({}, [{} for _ in body], file.name, [line for line, _ in body])
-    mark = decimal_mark((cell for _, cells in body for cell in cells), delimiter)
-    for position, name in enumerate(_names(header, guarded)):
-        cells = [row[position] if position < len(row) else "" for _, row in body]
-        if not name and not any(map(str.strip, cells)):
-            continue
-        while not name or name in table.types:
-            name = f"{name or 'column'}_{position + 1}"
-            warn(f"Column {position + 1} has no name of its own, and is called {name}. Name it.", header_line)
-        table.types[name], values, warning = read_column(name, cells, mark)
-        for row, value in zip(table.rows, values, strict=True):
-            row[name] = _unguard(value) if guarded and isinstance(value, str) else value
-        if warning:
-            warn(warning, column=name)
-    return table
+    delimiter, header_position = _layout(text)
+    return _CsvFile(file.name, text, delimiter, guarded, problems).read(header_position)
 
 
 def csv_text(table: Table) -> str:
-    """Text that a spreadsheet would run gets an apostrophe in front."""
+    """Write the table as CSV. Text that a spreadsheet would run gets an apostrophe in front."""
     buffer = io.StringIO()
     writer = csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC)  # so a semicolon locale splits no text
-    for cells in [list(table.types), *([row[name] for name in table.types] for row in table.rows)]:
-        writer.writerow(_guard(cell) if isinstance(cell, str) else cell for cell in cells)
+    writer.writerow(map(_guard, table.types))
+    for row in table.rows:
+        writer.writerow(_guard(row[name]) for name in table.types)
     return buffer.getvalue()
 
 
-def _guard(cell: str) -> str:
-    return ("'" if re.match(_FORMULA, cell) else "") + cell.replace("\0", "\\0")
+@dataclass
+class _CsvFile:
+    """The text of one file, and the steps that make a table of it."""
+
+    name: str
+    text: str
+    delimiter: str
+    guarded: bool
+    problems: list[Problem]
+
+    def read(self, header_position: int) -> Table:
+        rows = list(_rows(self.text, self.delimiter, self.name))
+        if not rows:
+            self._warn("The file is empty: it has no header. Fetch it again, or remove it.")
+            return Table({}, [], self.name)
+        if any(not names_delimiter(row.cells) for row in rows[:header_position]):
+            message = "This line is read as the header, and the title above it is left out. Remove the title."
+            self._warn(message, rows[header_position].line)
+        header, body = self._split_off_header(rows[header_position:])
+        body = self._drop_repeated_headers(header, body)
+        self._check_lengths(header, body)
+        return self._typed_table(header, body)
+
+    def _split_off_header(self, rows: list[_CsvRow]) -> tuple[_CsvRow, list[_CsvRow]]:
+        """Return the header and the rows below it. If the first row holds values, make a header up."""
+        first = rows[0]
+        if not is_data([row.cells for row in rows[:_FIRST_ROWS]]):
+            return first, rows[1:]
+        self._warn("This line holds values, so the columns are called column_1 and so on. Add a header.", first.line)
+        names = [f"column_{position + 1}" for position in range(len(first.cells))]
+        return _CsvRow(first.line, names), rows
+
+    def _drop_repeated_headers(self, header: _CsvRow, body: list[_CsvRow]) -> list[_CsvRow]:
+        repeats = [row.line for row in body if [cell.lstrip(_BYTE_ORDER_MARK) for cell in row.cells] == header.cells]
+        if repeats:
+            self._warn("The header stands here again, as in joined files, and is left out. Remove it.", repeats[0])
+        return [row for row in body if row.line not in repeats]
+
+    def _check_lengths(self, header: _CsvRow, body: list[_CsvRow]) -> None:
+        """Refuse a row that is too long or cut off, and warn of rows that only end early."""
+        named_width = max(number for number, name in enumerate(header.cells, 1) if name.strip())
+        ends_within_line = not self.text.endswith(("\n", "\r"))
+        short_lines = []
+        for row in body:
+            if len(row.cells) < named_width:
+                if row is body[-1] and ends_within_line:
+                    raise self._length_error(header, row, "The file is cut off. Fetch it again.")
+                short_lines.append(row.line)
+            elif any(cell.strip() for cell in row.cells[len(header.cells) :]):
+                raise self._length_error(header, row, f"Quote cells that hold {self.delimiter!r}.")
+        if short_lines:
+            message = f"{counted(len(short_lines), 'row')} end early, and the rest is read as empty. Fill them."
+            self._warn(message, short_lines[0])
+
+    def _length_error(self, header: _CsvRow, row: _CsvRow, advice: str) -> TraceError:
+        message = f"The row has {counted(len(row.cells), 'cell')} and the header {len(header.cells)}. {advice}"
+        return TraceError.of(Problem("error", message, self.name, row.line))
+
+    def _typed_table(self, header: _CsvRow, body: list[_CsvRow]) -> Table:
+        """Fill a table column by column. A column with no name and no values is left out."""
+        table = Table(types={}, rows=[{} for _ in body], file=self.name, lines=[row.line for row in body])
+        mark = decimal_mark((cell for row in body for cell in row.cells), self.delimiter)
+        for position, name in enumerate(self._column_names(header)):
+            cells = [row.cell(position) for row in body]
+            if not name and not any(map(str.strip, cells)):
+                continue
+            while not name or name in table.types:
+                name = f"{name or 'column'}_{position + 1}"
+                self._warn(f"Column {position + 1} has no name of its own, and is called {name}. Name it.", header.line)
+            column = read_column(name, cells, mark)
+            table.types[name] = column.kind
+            for row, value in zip(table.rows, column.values, strict=True):
+                row[name] = _unguard(value) if self.guarded and isinstance(value, str) else value
+            if column.warning:
+                self.problems.append(Problem("warning", column.warning, self.name, path=f"$.{name}"))
+        return table
+
+    def _column_names(self, header: _CsvRow) -> list[str]:
+        """Return the names as written, but as `judge_score` where the key columns show a change to `Judge Score`."""
+        names = [name.strip() for name in header.cells]
+        if self.guarded:
+            names = [_unguard(name) for name in names]
+        if any(plain_name(name) in KEY_COLUMNS and name != plain_name(name) for name in names):
+            return [plain_name(name) for name in names]
+        return names
+
+    def _warn(self, message: str, line: int | None = None) -> None:
+        self.problems.append(Problem("warning", message, self.name, line))
+
+
+def _guard(cell: object) -> object:
+    """Keep a spreadsheet from running a text as a formula, and spell out NUL. Other values stay as they are."""
+    if not isinstance(cell, str):
+        return cell
+    text = cell.replace("\0", "\\0")
+    return f"'{text}" if re.match(_FORMULA, cell) else text
 
 
 def _unguard(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and re.match(_FORMULA, cell) else cell
+    """Take off the apostrophe that `_guard` put before a formula."""
+    if cell.startswith("'") and re.match(_FORMULA, cell):
+        return cell[1:]
+    return cell
 
 
-def _rows(text: str, delimiter: str, file: str | None = None) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, each with the line where it starts."""
+def _rows(text: str, delimiter: str, file: str | None = None) -> Iterator[_CsvRow]:
+    """Yield the rows that are not blank. Raises `TraceError`."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    padded = delimiter != "\t" and f"{delimiter} " in text[: text.find("\n")]
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True, skipinitialspace=padded)
+    first_line = text[: text.find("\n")]
+    is_padded = delimiter != "\t" and f"{delimiter} " in first_line
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True, skipinitialspace=is_padded)
     line = 1
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
-                yield line, cells
+                yield _CsvRow(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         message = f"The quotes in this row do not pair up ({error}). Fix them, or fetch the file again."
@@ -123,20 +194,22 @@ def _rows(text: str, delimiter: str, file: str | None = None) -> Iterator[tuple[
 
 
 def _layout(text: str) -> tuple[str, int]:
-    """The delimiter, and how many rows stand above the header."""
-    candidates: list[tuple[tuple[int, ...], str, int]] = [((), ",", 0)]
+    """Return the delimiter that makes the best table of the text, and how many rows stand above the header."""
+    headers = {}
     for delimiter in _DELIMITERS:
-        rows: list[list[str]] = []
-        with suppress(TraceError):
-            rows.extend(cells for _, cells in islice(_rows(text, delimiter), _FIRST_ROWS))
+        rows = _first_rows(text, delimiter)
         if rows:
-            score, position = find_header(rows)
-            candidates.append((score, delimiter, position))
-    return max(candidates, key=lambda candidate: candidate[0])[1:]
+            headers[delimiter] = find_header(rows)
+    if not headers:
+        return ",", 0
+    best = max(headers, key=lambda delimiter: headers[delimiter].fit)
+    return best, headers[best].position
 
 
-def _names(header: list[str], guarded: bool) -> list[str]:
-    """The names as written, but as `judge_score` where the key columns show that they were made `Judge Score`."""
-    names = [_unguard(name.strip()) if guarded else name.strip() for name in header]
-    recased = any(plain_name(name) in _KEYS and name != plain_name(name) for name in names)
-    return [plain_name(name) for name in names] if recased else names
+def _first_rows(text: str, delimiter: str) -> list[list[str]]:
+    """Return the cells of the first rows, as far as they can be read with this delimiter."""
+    rows = []
+    with suppress(TraceError):
+        for row in islice(_rows(text, delimiter), _FIRST_ROWS):
+            rows.append(row.cells)
+    return rows

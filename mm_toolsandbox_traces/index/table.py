@@ -13,12 +13,17 @@ KEY_SPELLINGS = {
     "rep": ("rep", "repetition", "trial"),
     "pass": ("pass", "passed"),
 }
+KEY_COLUMNS = {spelling for spellings in KEY_SPELLINGS.values() for spelling in spellings}
 RUN_ID_SPELLINGS = ("run_id", "id", "run", "run_name", "record_id", "trace_id")
-_EXACT_IN_FLOAT, _INT64 = 2**53, 2**63
+
+EXACT_IN_FLOAT = 2**53  # A float holds every whole number up to this one.
+INT64_LIMIT = 2**63
 
 
 @dataclass
 class Table:
+    """Rows as dictionaries, with one type for each column."""
+
     types: dict[str, type]
     """Each column's type, in order: bool, int, float or str."""
     rows: list[dict[str, Any]]
@@ -29,43 +34,63 @@ class Table:
 
     @classmethod
     def of(cls, rows: Iterable[Mapping[str, Any]], types: Mapping[str, type] | None = None) -> "Table":
-        """Rows with any keys. Columns not in `types` get the narrowest type that holds all their values."""
-        rows, found = list(rows), dict(types or {})
-        for name in dict.fromkeys(name for row in rows for name in row if name not in found):
-            found[name] = _narrowest([row[name] for row in rows if row.get(name) is not None])
-        return cls(found, [{name: _as(kind, row.get(name)) for name, kind in found.items()} for row in rows])
+        """Make a table of rows with any keys. A column not in `types` gets the narrowest type that holds its values."""
+        rows = list(rows)
+        all_types = dict(types or {})
+        untyped = dict.fromkeys(name for row in rows for name in row if name not in all_types)
+        for name in untyped:
+            all_types[name] = _narrowest_type(_filled_values(rows, name))
+        typed_rows = [{name: _convert(row.get(name), kind) for name, kind in all_types.items()} for row in rows]
+        return cls(all_types, typed_rows)
 
     def key(self, name: str) -> str | None:
-        """The column that holds the scenario, model, rep or pass."""
+        """Return the column that holds the scenario, model, rep or pass."""
         return next((spelling for spelling in KEY_SPELLINGS[name] if spelling in self.types), None)
 
+    def key_cell(self, row: Mapping[str, Any], name: str) -> Any:
+        """Return the row's scenario, model, rep or pass, which is None if the table has no such column."""
+        return row.get(self.key(name) or name)
+
     def line(self, row: int) -> int | None:
+        """Return the line of the file where the row starts, if that is known."""
         return self.lines[row] if self.lines else None
 
 
 def plain_name(name: str) -> str:
-    """`judge_score` for `Judge Score`."""
+    """Return `judge_score` for `Judge Score`."""
     return "_".join(name.lower().split())
 
 
 def unite(tables: Mapping[str, Table]) -> dict[str, Table]:
-    """The same tables, each with the columns of all. A name with two types becomes float, or else text."""
-    declared = {name: kind for table in tables.values() for name, kind in table.types.items()}
+    """Return the same tables, each with the columns of all. A name with two types becomes float, or else text."""
+    types = {name: kind for table in tables.values() for name, kind in table.types.items()}
     rows = [row for table in tables.values() for row in table.rows]
-    filled = {name: [row[name] for row in rows if row.get(name) is not None] for name in declared}
-    types = {name: _narrowest(values) if values else declared[name] for name, values in filled.items()}
+    for name in types:
+        values = _filled_values(rows, name)
+        if values:
+            types[name] = _narrowest_type(values)
     return {name: Table.of(table.rows, types) for name, table in tables.items()}
 
 
-def _narrowest(values: list[Any]) -> type:
+def _filled_values(rows: Iterable[Mapping[str, Any]], column: str) -> list[Any]:
+    return [row[column] for row in rows if row.get(column) is not None]
+
+
+def _narrowest_type(values: list[Any]) -> type:
+    """Return the first of bool, int, float and str that holds all the values without loss."""
     kinds = set(map(type, values))
-    largest = max((abs(value) for value in values if type(value) is int), default=0)
-    if kinds == {bool} or (kinds == {int} and largest < _INT64):
-        return kinds.pop()
-    return float if float in kinds and kinds <= {int, float} and largest <= _EXACT_IN_FLOAT else str
+    largest_int = max((abs(value) for value in values if type(value) is int), default=0)
+    if kinds == {bool}:
+        return bool
+    if kinds == {int} and largest_int < INT64_LIMIT:
+        return int
+    if kinds in ({float}, {int, float}) and largest_int <= EXACT_IN_FLOAT:
+        return float
+    return str
 
 
-def _as(kind: type, value: Any) -> Any:
+def _convert(value: Any, kind: type) -> Any:
+    """Give a value its column's type. What becomes text is written as JSON."""
     if value is None or type(value) is kind:
         return value
     return dumps(value) if kind is str else kind(value)

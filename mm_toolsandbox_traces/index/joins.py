@@ -1,30 +1,37 @@
 """Give each run its row of `runs` or `results`, where it is sure that the row is about that run."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from ..jsontext import dumps
 from ..problems import Problem, counted
 from .listing import Listed
-from .numbering import Group, contradicts
+from .numbering import RunGroup, contradicts, stray_rows
 from .table import Table
 from .verdicts import RunKey, Verdict, run_name
 
 _NOT_SHOWN = "not shown beside any run"
+_SHOWN_LENGTH = 60  # of a cell in a warning
 
 
 class Join:
+    """The rows of one table, matched with the records. `crashed` are the runs that are known to have no record."""
+
     def __init__(
         self, table: Table, listed: list[Listed], recorded: Sequence[Verdict], crashed: Collection[RunKey] = ()
     ) -> None:
-        self.table, self.listed = table, listed
+        self.table = table
+        self.listed = listed
         self.records = {record.key: record for record in recorded}
         self.latest = {row.key: row for row in listed if row.key}
         """Where a run stands twice, the later row counts for every column."""
         self.replaced = [row for row in listed if row.key and self.latest[row.key] is not row]
-        self.strays = Group(self.latest, self.records, crashed).strays(self.latest)
+        """The earlier rows of such runs."""
+        self.strays = stray_rows(self.latest, self.records, crashed)
         """The rows that have no record, and no error to explain it."""
         self.unlisted = [record for record in recorded if record.key not in self.latest]
+        """The records that have no row."""
         self._crashed = crashed
 
     @cached_property
@@ -35,84 +42,129 @@ class Join:
     @cached_property
     def doubtful(self) -> set[RunKey]:
         """The rows whose repetition may be another in the records."""
-        groups = [group for group in self._groups(slice(1, 2)) if group.model_is_doubtful()]
-        groups += [group for group in self._groups(slice(0, 2)) if group.scenario_is_doubtful()]
+        by_model = self._groups(lambda key: key.model)
+        by_scenario = self._groups(lambda key: (key.scenario, key.model))
+        groups = [group for group in by_model if group.model_is_doubtful()]
+        groups += [group for group in by_scenario if group.scenario_is_doubtful()]
         return {key for group in groups for key in group.rows if not self._has_proof(key)}
 
     @cached_property
     def misnamed(self) -> set[str]:
         """The models with a row that has no record beside a record that has no row: likely one run, named twice."""
-        unlisted, recorded = {record.model for record in self.unlisted}, {model for _, model, _ in self.records}
-        return {model for _, model, _ in self.strays if model in unlisted or (unlisted and model not in recorded)}
+        if not self.unlisted:
+            return set()
+        with_strays = {key.model for key in self.strays}
+        with_unlisted = {record.model for record in self.unlisted}
+        with_records = {key.model for key in self.records}
+        return {model for model in with_strays if model in with_unlisted or model not in with_records}
 
     @property
     def missing_columns(self) -> list[str]:
-        """Those that keep every row from naming its run."""
-        names = () if self.latest or not self.listed else ("scenario", "model", "rep")
-        return [name for name in names if self.table.key(name) is None]
+        """The columns whose lack keeps every row from naming its run."""
+        if self.latest or not self.listed:
+            return []
+        return [name for name in RunKey._fields if self.table.key(name) is None]
 
     def warnings(self) -> Iterator[Problem]:
-        """Why rows were left out."""
-        if missing := ", ".join(self.missing_columns):
-            yield self.warning(
-                f"It has no column {missing}, and none with the records' ids, so it is not compared with the records "
-                f"and its rows are {_NOT_SHOWN}. Add or rename the column."
-            )
-        elif unnamed := [row for row in self.listed if row.key is None]:
-            yield self.warning(
-                f"It is not clear which run is meant in {counted(len(unnamed), 'row')}, starting here, so they are "
-                f"{_NOT_SHOWN}. Give each the id, scenario, model and rep of its record.",
-                unnamed[0],
-            )
+        """Yield the reasons why rows were left out."""
+        yield from self._unnamed_warnings()
         yield from map(self.repeat_warning, self.replaced)
-        firsts = {key[1]: key for key in reversed(self.latest) if key in self.doubtful}
-        for model, key in sorted(firsts.items()):
-            yield self.warning(
-                f"It may number the repetitions of {model} differently from the records, as in {key[0]}, so "
-                f"{counted(sum(each[1] == model for each in self.doubtful), 'row')} cannot be shown beside a run. "
-                "Use the records' numbers and verdicts, or add a column run_id with their ids.",
-                self.latest[key],
-            )
-        firsts = {key[1]: key for key in reversed(self.strays) if key[1] in self.misnamed and key not in self.doubtful}
-        for model, key in sorted(firsts.items()):
-            message = f"It uses different run names for {model} than the records, so such rows are {_NOT_SHOWN}."
-            yield self.warning(f"{message} Use the records' names.", self.latest[key])
-        for key in filter(self._differs, self.latest):
-            if key not in self.doubtful:
+        yield from self._doubtful_warnings()
+        yield from self._misnamed_warnings()
+        for key in self.latest:
+            if self._differs(key) and key not in self.doubtful:
                 yield self.verdict_warning(key, f"The record counts, and the row is {_NOT_SHOWN}.")
 
     def warning(self, message: str, row: Listed | None = None) -> Problem:
-        record = self.records.get(row.key) if row and row.key else None
-        line = self.table.line(row.number) if row else None
-        return Problem("warning", message, self.table.file, line, record.id if record else None)
+        """Make a warning on the table, with the row's line and its record's id where those are known."""
+        if row is None:
+            return Problem("warning", message, self.table.file)
+        record_id = None
+        if row.key in self.records:
+            record_id = self.records[row.key].id
+        return Problem("warning", message, self.table.file, self.table.line(row.number), record_id)
 
     def repeat_warning(self, earlier: Listed) -> Problem:
+        """Make the warning that a later row replaces this one."""
         assert earlier.key
         message = f"An earlier row has {run_name(earlier.key)} too. Only the later row counts. Remove one of them."
         return self.warning(message, self.latest[earlier.key])
 
     def verdict_warning(self, key: RunKey, result: str) -> Problem:
-        here, there = dumps(self.latest[key].passed)[:60], dumps(key in self.records and self.records[key].passed)
-        place = "in the record of" if key in self.records else "for the crashed"
-        message = f"pass is {here} here, but {there} {place} {run_name(key)}. {result} Bring the table up to date."
-        return self.warning(message, self.latest[key])
+        """Make the warning that a row has another verdict than its run. `result` says what follows from that."""
+        row = self.latest[key]
+        here = dumps(row.passed)[:_SHOWN_LENGTH]
+        if key in self.records:
+            there = f"{dumps(self.records[key].passed)} in the record of"
+        else:
+            there = "false for the crashed"
+        message = f"pass is {here} here, but {there} {run_name(key)}. {result} Bring the table up to date."
+        return self.warning(message, row)
+
+    def _unnamed_warnings(self) -> Iterator[Problem]:
+        missing = ", ".join(self.missing_columns)
+        unnamed = [row for row in self.listed if row.key is None]
+        if missing:
+            yield self.warning(
+                f"It has no column {missing}, and none with the records' ids, so it is not compared with the records "
+                f"and its rows are {_NOT_SHOWN}. Add or rename the column."
+            )
+        elif unnamed:
+            yield self.warning(
+                f"It is not clear which run is meant in {counted(len(unnamed), 'row')}, starting here, so they are "
+                f"{_NOT_SHOWN}. Give each the id, scenario, model and rep of its record.",
+                unnamed[0],
+            )
+
+    def _doubtful_warnings(self) -> Iterator[Problem]:
+        for first in _first_of_each_model(key for key in self.latest if key in self.doubtful):
+            count = sum(key.model == first.model for key in self.doubtful)
+            yield self.warning(
+                f"It may number the repetitions of {first.model} differently from the records, as in {first.scenario}, "
+                f"so {counted(count, 'row')} cannot be shown beside a run. "
+                "Use the records' numbers and verdicts, or add a column run_id with their ids.",
+                self.latest[first],
+            )
+
+    def _misnamed_warnings(self) -> Iterator[Problem]:
+        keys = [key for key in self.strays if key.model in self.misnamed and key not in self.doubtful]
+        for first in _first_of_each_model(keys):
+            yield self.warning(
+                f"It uses different run names for {first.model} than the records, so such rows are {_NOT_SHOWN}. "
+                "Use the records' names.",
+                self.latest[first],
+            )
 
     def _differs(self, key: RunKey) -> bool:
+        """Tell whether the row contradicts the run's record, or passes a run that crashed."""
         row = self.latest[key]
         if key in self.records:
             return contradicts(row, self.records[key])
         return key in self._crashed and row.passed is True and not row.error
 
     def _has_proof(self, key: RunKey) -> bool:
-        """A record's id is proof, unless it spells out the repetition: a table may make such ids from its own count."""
-        return self.latest[key].has_id and not str(self.records[key].id).endswith(f"rep{key[2]}")
+        """Tell whether the row has its record's id.
 
-    def _groups(self, part: slice) -> list[Group]:
-        groups = {key[part]: Group({}, {}, self._crashed) for key in (*self.latest, *self.records)}
+        An id that spells out the repetition is no proof: a table may make such ids from its own count.
+        """
+        return self.latest[key].has_id and not str(self.records[key].id).endswith(f"rep{key.rep}")
+
+    def _groups(self, group_of: Callable[[RunKey], Hashable]) -> list[RunGroup]:
+        """Sort the rows and the records into groups. `group_of` gives what the runs of one group share."""
+        groups: dict[Hashable, RunGroup] = defaultdict(lambda: RunGroup(rows={}, records={}, crashed=self._crashed))
         for key, row in self.latest.items():
-            groups[key[part]].rows[key] = row
+            groups[group_of(key)].rows[key] = row
         for key, record in self.records.items():
-            groups[key[part]].records[key] = record
-        for key in filter(None, (row.key for row in self.replaced)):
-            groups[key[part]].repeats += 1
+            groups[group_of(key)].records[key] = record
+        for row in self.replaced:
+            assert row.key
+            groups[group_of(row.key)].repeats += 1
         return list(groups.values())
+
+
+def _first_of_each_model(keys: Iterable[RunKey]) -> list[RunKey]:
+    """Return the first run of each model, in the order of the models' names."""
+    firsts: dict[str, RunKey] = {}
+    for key in keys:
+        firsts.setdefault(key.model, key)
+    return [firsts[model] for model in sorted(firsts)]

@@ -2,19 +2,28 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..problems import Problem, TraceError
 from ..records.schema import schema_faults
 from .cells import NO_VALUE, read_cell
 from .table import KEY_SPELLINGS, Table
 
-RunKey = tuple[str, str, int]
-"""Scenario, model and repetition."""
+_NO_ERROR = {*NO_VALUE, "", "false", "0", "0.0"}
+
+
+class RunKey(NamedTuple):
+    """What tells one run from all others. It equals the plain tuple, and hashes as that does."""
+
+    scenario: str
+    model: str
+    rep: int
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """How one run ended, and where that is written."""
+
     scenario: str
     model: str
     rep: int
@@ -30,55 +39,64 @@ class Verdict:
 
     @property
     def key(self) -> RunKey:
-        return self.scenario, self.model, self.rep
+        return RunKey(self.scenario, self.model, self.rep)
 
 
 def run_name(key: RunKey) -> str:
-    return f"repetition {key[2]} of {key[0]} by {key[1]}"
+    """Name the run for a message."""
+    return f"repetition {key.rep} of {key.scenario} by {key.model}"
 
 
 def bears_on_verdicts(problem: Problem) -> bool:
-    """For a problem met in a trace file. What is odd in a dialogue does not."""
+    """Tell whether a problem met in a trace file may change the verdicts. What is odd in a dialogue does not."""
     return problem.severity == "error" or problem.path in (None, "$.meta.model")
 
 
 def table_verdicts(table: Table) -> list[Verdict]:
-    """A verdict for every row of a table with scenario, model, rep and pass. Raises `TraceError`."""
-    if missing := [name for name in KEY_SPELLINGS if table.key(name) is None]:
+    """Return a verdict for every row of a table with scenario, model, rep and pass. Raises `TraceError`."""
+    missing = [name for name in KEY_SPELLINGS if table.key(name) is None]
+    if missing:
         message = f"There is no column {', '.join(missing)}; the columns are {list(table.types)}. Add or rename it."
         raise TraceError.of(Problem("error", message, table.file))
     results = [row_verdict(table, number) for number in range(len(table.rows))]
-    if problems := [result for result in results if isinstance(result, Problem)]:
+    problems = [result for result in results if isinstance(result, Problem)]
+    if problems:
         raise TraceError.of(*problems)
     return [result for result in results if isinstance(result, Verdict)]
 
 
 def row_verdict(table: Table, number: int) -> Verdict | Problem:
-    """The row's verdict, or the error that keeps it from having one. A crash without a verdict is a failure."""
-    row, line = table.rows[number], table.line(number)
-    values: dict[str, Any] = {name: row.get(table.key(name) or name) for name in KEY_SPELLINGS}
-    values |= {name: read_cell(name, values[name]) for name in ("rep", "pass") if isinstance(values[name], str)}
+    """Return the row's verdict, or the error that keeps it from having one. A crash without a verdict is a failure."""
+    row = table.rows[number]
+    line = table.line(number)
+    values = {name: table.key_cell(row, name) for name in KEY_SPELLINGS}
+    for name in ("rep", "pass"):
+        if isinstance(values[name], str):
+            values[name] = read_cell(name, values[name])
     for fault in schema_faults(values, "verdict"):
         return Problem("error", fault.message, table.file, line, path=fault.path)
     error = row_error(row)
-    passed = False if error and values["pass"] is None else values["pass"]
+    passed = values["pass"]
+    if error and passed is None:
+        passed = False
     return Verdict(values["scenario"], values["model"], int(values["rep"]), passed, error, table.file, line)
 
 
 def row_error(row: Mapping[str, Any]) -> str | None:
-    """Programs write `None` or `False` where there was no error."""
+    """Return the row's error, if it has one. Programs write `None` or `False` where there was no error."""
     error = str(row.get("error") or "")
-    return None if error.strip().lower() in (*NO_VALUE, "", "false", "0", "0.0") else error
+    return None if error.strip().lower() in _NO_ERROR else error
 
 
 def distinct(verdicts: Iterable[Verdict], problems: list[Problem]) -> list[Verdict]:
-    """One verdict for each run. Where a run stands twice the later one counts, with a warning."""
+    """Return one verdict for each run. Where a run stands twice the later one counts, with a warning."""
     found: dict[RunKey, Verdict] = {}
     for verdict in verdicts:
-        if first := found.get(verdict.key):
+        earlier = found.get(verdict.key)
+        if earlier:
             message = (
-                f"Repetition {verdict.rep} of {verdict.scenario} by {verdict.model} is also in {first.file}, line "
-                f"{first.line}. Only the later verdict counts. Remove one, or renumber it."
+                f"Repetition {verdict.rep} of {verdict.scenario} by {verdict.model} is also in {earlier.file}, line "
+                f"{earlier.line}. Only the later verdict counts. Remove one, or renumber it."
             )
             problems.append(Problem("warning", message, verdict.file, verdict.line, verdict.id))
         found[verdict.key] = verdict

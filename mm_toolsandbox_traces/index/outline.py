@@ -1,22 +1,34 @@
-"""Take a Markdown file apart into the texts that stand with a scenario: in tables, lists and sections."""
+"""Take a Markdown file apart into the texts that stand with a scenario: in tables, lists and sections.
+
+The file is read as an outline, in which a line holds the lines after it that lie deeper.
+"""
 
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from enum import IntEnum, auto
+from typing import NamedTuple
 
-MARKUP = "*_` "
-LABEL = r"[*_`]{0,4}((?:[^\s:.\"“(]|\.(?=\d)|\([^()]{0,80}\)| (?![—–-] )){1,60}?)[*_`]{0,4} ?:[*_`]{0,4}(?: +|$)"
-_BULLET = r"(?:[-*+•]|[0-9]+[.)]) +"
-_RULE = r"\|? *:?-+:? *(?:\| *:?-+:? *)*\|?"
-_HEAD = r"((?:\([^()]*\)|[^:—–(])*?)(?::[*_`]{0,4}(?: |$)|[—–]| --? |$)(.*)"
-_VERDICT = r"(?i):[*_` ]{0,6}(?:(?:pass|fail|stable|unstable)\w*\W*)?(?:\d+ ?(?:/|of) ?\d+|[✓✗]+)?\W*$"
-_MODEL_TITLE = r"(?i)(?:model|agent|who)(?:[ _]name)?"
-# A line holds the lines after it that lie deeper. List items lie at their indent, and headings above all else.
-_HEADING, _TITLE, _SCENARIO, _LABEL = -10, -3, -2, -1
+from .labels import LABEL, MARKS, MARKUP
+from .markdown import Heading, Prose, TableRow, read_blocks
+
+# Splits "s1 (data: docvqa): It looped." or "s1 — It looped." at the first colon or dash outside brackets.
+_LEAD_AND_REST = rf"(?P<lead>(?:\([^()]*\)|[^:—–(])*?)(?::{MARKS}(?: |$)|[—–]| --? |$)(?P<rest>.*)"
+# Up to three words before a dash, as in "**Opus 5.5** — It looped."
+_DASHED_LABEL = rf"{MARKS}(?P<title>[^\s:]{{1,40}}(?: [^\s:]{{1,40}}){{0,2}}?){MARKS} [—–-] (?P<text>.+)"
+_BARE_TITLE = r"\*\*[^*]+\*\*|[\w`-]+"  # **Why it fails**, or a single word
+# The end of "Opus: fail (0/3)", "Opus: 3 of 3" or "Opus: ✓✓✗".
+_ONLY_VERDICT = r"(?i):[*_` ]{0,6}(?:(?:pass|fail|stable|unstable)\w*\W*)?(?:\d+ ?(?:/|of) ?\d+|[✓✗]+)?\W*$"
+_MODEL_TITLE = r"(?i)(?:model|agent|who)(?:[ _]name)?"  # Model, agent_name
+_SCENARIO_TITLE = r"(?i)scenario([ _]?(id|name))?"  # Scenario, scenario_id
+_TWO_WORDS = r"[^\W\d] +[^\W\d]"  # a space between letters
+_BETWEEN_NAMES = r"[\s,;:()\[\]]+"  # the ", " in "s1, s2"
 
 
 @dataclass(frozen=True)
 class Passage:
+    """A text and the titles that it stands under. Without a text, it is a place in the outline."""
+
     scenario: str | None = None
     context: tuple[str, ...] = ()
     """The headings above the scenario's name, and the words beside it."""
@@ -26,133 +38,233 @@ class Passage:
     line: int = 0
 
     def under(self, title: str) -> "Passage":
+        """Return the place under one more title."""
         if self.scenario is None:
             return replace(self, context=(*self.context, title))
         return replace(self, labels=(*self.labels, title))
 
     def about(self, scenario: str, beside: str) -> "Passage":
+        """Return the place under a scenario's name. `beside` is the rest of the title that has the name."""
         return Passage(scenario, (*self.context, *self.labels, beside))
 
 
+class _Role(IntEnum):
+    """What a line does in the outline. At the same indent, each role holds those after it."""
+
+    FILE = auto()
+    HEADING = auto()
+    TITLE = auto()  # "Where the teacher fails:", outside any scenario
+    SCENARIO = auto()  # "**s1**"
+    SUBTITLE = auto()  # "Why Qwen fails:", within a scenario
+    MODEL = auto()  # "Model: Opus"
+    LABELLED = auto()  # "Opus: fail"
+    TEXT = auto()  # any other line, also a list item or a quote that names a scenario or has a label
+
+
+class _Depth(NamedTuple):
+    """How deep a line lies. Headings, titles and scenarios count as not indented, so they hold all other lines."""
+
+    indent: int
+    role: _Role
+    heading_level: int = 0
+
+
+@dataclass(frozen=True)
+class _Node:
+    """What a heading or a line of prose adds to the outline."""
+
+    depth: _Depth
+    scenario: str | None = None
+    """The scenario that it opens."""
+    title: str = ""
+    """What the lines that it holds stand under."""
+    text: str = ""
+    """It keeps a label of its own."""
+
+    @property
+    def holding_depth(self) -> _Depth:
+        """Its depth for the lines after it. "Opus: fail" holds the quote below it, and "Task: ..." only an indent."""
+        if self.depth.role is _Role.LABELLED and not re.search(_ONLY_VERDICT, self.text):
+            return self.depth._replace(role=_Role.TEXT)
+        return self.depth
+
+
+class _OpenPlace(NamedTuple):
+    """A place that later lines may still belong to."""
+
+    depth: _Depth
+    place: Passage
+
+
+class _Outline:
+    """The places that are open at the current line, from the outermost in."""
+
+    def __init__(self) -> None:
+        self._open = [_OpenPlace(_Depth(0, _Role.FILE), Passage())]
+
+    @property
+    def is_in_scenario(self) -> bool:
+        return self._open[-1].place.scenario is not None
+
+    def place_above(self, depth: _Depth) -> Passage:
+        """Return the place that holds a line of this depth."""
+        return next(each.place for each in reversed(self._open) if each.depth < depth)
+
+    def add(self, node: _Node) -> Passage:
+        """Close the places that the node ends, and open its own. Return the place of its text."""
+        while self._open[-1].depth >= node.depth:
+            self._open.pop()
+        place = self._open[-1].place
+        if node.scenario:
+            place = place.about(node.scenario, node.title)
+        for_later_lines = place
+        if node.title and not node.scenario:
+            for_later_lines = place.under(node.title)
+        self._open.append(_OpenPlace(node.holding_depth, for_later_lines))
+        return place
+
+
 def passages(markdown: str, scenarios: Collection[str]) -> Iterator[Passage]:
-    lines = _lines(markdown)
-    stack: list[tuple[float, Passage]] = [(-99, Passage())]
-    header: list[str] = []
-    for position, (number, indent, line) in enumerate(lines):
-        following = lines[position + 1][2] if position + 1 < len(lines) else ""
-        if not line or re.fullmatch(_RULE, line):
-            header = header if line else []
-        elif "|" in line and (re.fullmatch(_RULE, following) or (line[0] == "|" and not header)):
-            header = _cells(line)
-        elif header and "|" in line:
-            above = next(place for depth, place in reversed(stack) if depth < indent)
-            yield from (replace(each, line=number) for each in _row(header, _cells(line), above, scenarios))
+    """Yield each cell and each line of prose that stands with one of the scenarios."""
+    outline = _Outline()
+    for block in read_blocks(markdown):
+        if isinstance(block, Heading):
+            outline.add(_heading_node(block, scenarios))
+        elif isinstance(block, TableRow):
+            above = outline.place_above(_Depth(block.indent, _Role.TEXT))
+            yield from _row_passages(block, above, scenarios)
         else:
-            header = []
-            depth, scenario, title, text = _parts(line, indent, scenarios, stack[-1][1].scenario is not None)
-            while stack[-1][0] >= depth:
-                stack.pop()
-            above = stack[-1][1]
-            place = above.about(scenario, title) if scenario else above.under(title) if title else above
-            # "Opus: fail" holds the quote below it. "Task: ..." holds only what is indented.
-            is_whole = depth == indent - 0.5 and not re.search(_VERDICT, text)
-            stack.append((indent if is_whole else depth, place))
-            if text and place.scenario:
-                yield replace(above if title and not scenario else place, text=text, line=number)
+            node = _prose_node(block, scenarios, outline.is_in_scenario)
+            place = outline.add(node)
+            if node.text and place.scenario:
+                yield replace(place, text=node.text, line=block.line)
 
 
-def _lines(markdown: str) -> list[tuple[int, int, str]]:
-    """The number, indent and text of each line, with wrapped lines joined and every heading written with `#`."""
-    markdown = re.sub(r"(?s)<!--.*?(?:-->|$)", lambda match: "\n" * match[0].count("\n"), markdown)
-    lines: list[tuple[int, int, str]] = []
-    for number, raw in enumerate(re.split(r"\r\n?|\n", markdown.expandtabs(4)), 1):
-        line, last = re.sub(r"\[([^][]*)\]\([^()]*\)", r"\1", raw.strip()), lines[-1][2] if lines else ""
-        is_open = bool(last) and last[0] not in "#|"
-        is_new = not line or re.match(rf"[#|]|{_BULLET}|{LABEL}", line.lstrip("> ")) or "|" in line
-        if is_open and re.fullmatch("={3,}|-{3,}", line) and not re.match(_BULLET, last):
-            lines[-1] = (*lines[-1][:2], f"{'#' if line[0] == '=' else '##'} {last}")
-        elif is_open and not is_new and _goes_on(last, line):
-            lines[-1] = (*lines[-1][:2], f"{last} {line.lstrip('> ')}")
-        else:
-            lines.append((number, len(raw) - len(raw.lstrip()), line))
-    return lines
+def _heading_node(heading: Heading, scenarios: Collection[str]) -> _Node:
+    depth = _Depth(0, _Role.HEADING, heading.level)
+    scenario = _scenario_of_heading(heading.text, scenarios)
+    return _Node(depth, scenario, title=_without(scenario, heading.text))
 
 
-def _goes_on(last: str, line: str) -> bool:
-    if line[0] == ">":
-        return last[0] == ">" and last != ">" != line and (line.lstrip("> ")[:1].islower() or len(last) > 60)
-    return last[-1] not in '.!?:*"”)' and " / " not in last and (len(last) > 60 or bool(re.match("[a-z]+[ .,]", line)))
+def _prose_node(prose: Prose, scenarios: Collection[str], is_in_scenario: bool) -> _Node:
+    """Tell from its wording what a line does in the outline."""
+    line = prose.text
+    as_text = _Depth(prose.indent, _Role.TEXT)
 
+    def unless_marked(depth: _Depth) -> _Depth:
+        """A list item or a quote lies at its indent, whatever it says."""
+        return as_text if prose.is_marked else depth
 
-def _parts(line: str, indent: int, scenarios: Collection[str], is_inside: bool) -> tuple[float, str | None, str, str]:
-    """The line's depth, the scenario that it opens, its title, and its text. The text keeps a label of its own."""
-    if heading := re.match("(#+) *(.*)", line):
-        names = [word for word in _tokens(heading[2]) if word in scenarios]
-        name = heading[2].strip(MARKUP) if heading[2].strip(MARKUP) in scenarios else names[0] if names else None
-        name = name if len(set(names)) < 2 else None
-        return _HEADING + min(len(heading[1]), 6), name, _without(name, heading[2]), ""
-    is_item = bool(marker := re.match(rf"(?:> *|{_BULLET})+", line))
-    line = line[marker.end() :] if marker else line
-    head, rest = match.groups() if (match := re.fullmatch(_HEAD, line)) else (line, "")
-    if name := _opening(head, scenarios):
-        depth = indent if is_item else _SCENARIO
-        return depth, name, _without(name, head), rest.strip()
+    lead, rest = _split_lead(line)
+    scenario = _opening_scenario(lead, scenarios)
+    if scenario:
+        return _Node(unless_marked(_Depth(0, _Role.SCENARIO)), scenario, title=_without(scenario, lead), text=rest)
+
     label = re.match(LABEL, line)
-    value = line[label.end() :] if label else ""
-    if label and value and re.fullmatch(_MODEL_TITLE, label[1]):
-        return indent - 0.75, None, value, ""
-    if label and value:
-        return indent if is_item else indent - 0.5, None, label[1], line
-    if label or line.endswith(":") or re.fullmatch(r"\*\*[^*]+\*\*|[\w`-]+", line):
-        return indent if is_item else _LABEL if is_inside else _TITLE, None, line.strip(MARKUP + ":"), ""
-    if dashed := re.match(r"[*_`]{0,4}([^\s:]{1,40}(?: [^\s:]{1,40}){0,2}?)[*_`]{0,4} [—–-] (.+)", line):
-        return indent, None, dashed[1], f"{dashed[1]}: {dashed[2]}"
-    return indent, None, line if is_item and not is_inside else "", line
+    if label and label.end() < len(line):
+        if re.fullmatch(_MODEL_TITLE, label["title"]):
+            return _Node(_Depth(prose.indent, _Role.MODEL), title=line[label.end() :])
+        return _Node(unless_marked(_Depth(prose.indent, _Role.LABELLED)), title=label["title"], text=line)
+
+    if label or line.endswith(":") or re.fullmatch(_BARE_TITLE, line):
+        role = _Role.SUBTITLE if is_in_scenario else _Role.TITLE
+        return _Node(unless_marked(_Depth(0, role)), title=line.strip(MARKUP + ":"))
+
+    dashed = re.match(_DASHED_LABEL, line)
+    if dashed:
+        return _Node(as_text, title=dashed["title"], text=f"{dashed['title']}: {dashed['text']}")
+    if prose.is_marked and not is_in_scenario:  # it may head a list of scenarios
+        return _Node(as_text, title=line, text=line)
+    return _Node(as_text, text=line)
 
 
-def _row(header: list[str], cells: list[str], above: Passage, scenarios: Collection[str]) -> Iterator[Passage]:
-    titled = [
-        n for n, title in enumerate(header[: len(cells)]) if re.fullmatch(r"(?i)scenario([ _]?(id|name))?", title)
-    ]
-    columns = titled or [n for n, cell in enumerate(cells) if _without_note(cell) in scenarios]
-    if columns and (name := _opening(cells[columns[0]], scenarios)):
-        place = above.about(name, _without(name, cells[columns[0]]))
-        place = replace(place, context=(*place.context, *(["bucket"] if "bucket" in " ".join(header).lower() else [])))
-    elif above.scenario and not titled:
-        place, columns = above.under(cells[0]), [0]
-    else:
+def _split_lead(line: str) -> tuple[str, str]:
+    """Return what stands before the line's first colon or dash, and what stands after it."""
+    match = re.fullmatch(_LEAD_AND_REST, line)
+    if not match:
+        return line, ""
+    return match["lead"], match["rest"].strip()
+
+
+def _row_passages(row: TableRow, above: Passage, scenarios: Collection[str]) -> Iterator[Passage]:
+    """Yield the row's cells, each under its column's title. The cell that says what the row is about is left out."""
+    subject = _row_subject(row, above, scenarios)
+    if subject is None:
         return
-    for title, cell in zip(header, cells, strict=False):
-        place = place.under(cell) if re.fullmatch(_MODEL_TITLE, title) else place
-    extra = max(0, len(cells) - len(header))
-    for column, title in enumerate(header):
-        # A bar in a text makes cells that the header lacks. They are this column's if no other is free text.
-        others = cells[:column] + cells[column + 1 + extra :]
-        has_prose = any(re.search(r"[^\W\d] +[^\W\d]", cell) for cell in others) or "task" in " ".join(header).lower()
-        if column != columns[0] and not (extra and has_prose):
-            yield replace(place.under(title), text=" | ".join(cells[column : column + 1 + extra]))
+    place, subject_column = subject
+    for title, cell in zip(row.header, row.cells, strict=False):
+        if re.fullmatch(_MODEL_TITLE, title):
+            place = place.under(cell)
+    for column, title in enumerate(row.header):
+        text = _column_text(row, column)
+        if column != subject_column and text is not None:
+            yield replace(place.under(title), text=text, line=row.line)
 
 
-def _cells(line: str) -> list[str]:
-    inner = re.sub(r"^\||(?<!\\)\|$", "", line)
-    return [
-        re.sub(r"^\*\*([^*]*)\*\*$", r"\1", cell.strip()).replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", inner)
-    ]
+def _row_subject(row: TableRow, above: Passage, scenarios: Collection[str]) -> tuple[Passage, int] | None:
+    """Return the row's place, and the column that gives it. Return None if the row is about no scenario."""
+    titles = row.header[: len(row.cells)]
+    titled = [column for column, title in enumerate(titles) if re.fullmatch(_SCENARIO_TITLE, title)]
+    columns = titled or [column for column, cell in enumerate(row.cells) if _without_note(cell) in scenarios]
+    if columns:
+        cell = row.cells[columns[0]]
+        scenario = _opening_scenario(cell, scenarios)
+        if scenario:
+            place = above.about(scenario, _without(scenario, cell))
+            if _header_mentions(row, "bucket"):
+                place = replace(place, context=(*place.context, "bucket"))
+            return place, columns[0]
+    if above.scenario and not titled:  # a table within a scenario's section, whose first cells are labels
+        return above.under(row.cells[0]), 0
+    return None
 
 
-def _opening(text: str, scenarios: Collection[str]) -> str | None:
-    """The scenario that the text starts with, if it names no other."""
-    if (whole := _without_note(text)) in scenarios:
-        return whole
-    tokens = _tokens(text)
-    return tokens[0] if tokens and [token for token in tokens if token in scenarios] == tokens[:1] else None
+def _column_text(row: TableRow, column: int) -> str | None:
+    """Return the row's text in this column, or None if that is not clear.
+
+    A bar in a text makes cells that the header lacks. They are this column's if no other is free text.
+    """
+    surplus = max(0, len(row.cells) - len(row.header))
+    end = column + 1 + surplus
+    if surplus:
+        others = row.cells[:column] + row.cells[end:]
+        if _header_mentions(row, "task") or any(re.search(_TWO_WORDS, cell) for cell in others):
+            return None
+    return " | ".join(row.cells[column:end])
 
 
-def _tokens(text: str) -> list[str]:
-    return [token for word in re.split(r"[\s,;:()\[\]]+", text) if (token := word.strip(MARKUP + "."))]
+def _header_mentions(row: TableRow, word: str) -> bool:
+    return any(word in title.lower() for title in row.header)
+
+
+def _scenario_of_heading(text: str, scenarios: Collection[str]) -> str | None:
+    """Return the scenario that a heading names anywhere, if it names no other."""
+    named = {name for name in _names(text) if name in scenarios}
+    if len(named) > 1:
+        return None
+    if text.strip(MARKUP) in scenarios:
+        return text.strip(MARKUP)
+    return named.pop() if named else None
+
+
+def _opening_scenario(text: str, scenarios: Collection[str]) -> str | None:
+    """Return the scenario that the text starts with, if it names no other."""
+    if _without_note(text) in scenarios:
+        return _without_note(text)
+    names = _names(text)
+    if names and [name for name in names if name in scenarios] == [names[0]]:
+        return names[0]
+    return None
+
+
+def _names(text: str) -> list[str]:
+    """Split a text into the words that may be a scenario's name."""
+    words = (word.strip(MARKUP + ".") for word in re.split(_BETWEEN_NAMES, text))
+    return [word for word in words if word]
 
 
 def _without_note(text: str) -> str:
+    """Return `s1` for `**s1** (docvqa)`."""
     return text.partition(" (")[0].strip(MARKUP)
 
 

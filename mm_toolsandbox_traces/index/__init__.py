@@ -1,1 +1,1 @@
-"""The index tables: read from CSV, or worked out from the verdicts."""
+"""The index of a source: its tables, how their rows match the records, the judge's reasons, and the holdout."""

@@ -10,14 +10,19 @@ Statuses = dict[str, dict[str, str]]
 """By model and scenario: stable, unstable, fail, pending or no_data."""
 
 _COLUMNS = ("scenario", "teacher", "student", "bucket", "teacher_status", "student_status", "reason")
+_BUCKETS_OF_STABLE_TEACHER = {"fail": "1", "stable": "2", "unstable": "3"}  # by the student's status
 
 
 def statuses(verdicts: Iterable[Verdict]) -> Statuses:
-    """A model's expected repetitions are the most that it has on any scenario. Unjudged runs do not count."""
+    """Return the status of each model on each scenario.
+
+    A model's expected repetitions are the most that it has on any scenario. Unjudged runs do not count.
+    """
     marks: dict[str, dict[str, list[bool]]] = {}
     for verdict in verdicts:
         passes = marks.setdefault(verdict.model, {}).setdefault(verdict.scenario, [])
-        passes += [] if verdict.passed is None else [verdict.passed]
+        if verdict.passed is not None:
+            passes.append(verdict.passed)
     scenarios = sorted({scenario for by_scenario in marks.values() for scenario in by_scenario})
     result = {}
     for model, by_scenario in sorted(marks.items()):
@@ -27,26 +32,28 @@ def statuses(verdicts: Iterable[Verdict]) -> Statuses:
 
 
 def bucket(teacher: str, student: str) -> str:
-    """The bucket for two statuses."""
+    """Return the bucket for a teacher's status and the student's."""
     for unfinished in ("no_data", "pending"):
         if unfinished in (teacher, student):
             return unfinished
     if teacher == "stable":
-        return {"fail": "1", "stable": "2", "unstable": "3"}[student]
+        return _BUCKETS_OF_STABLE_TEACHER[student]
     return "other" if student == "fail" else "4"
 
 
 def buckets_by_teacher(found: Statuses, student: str | None) -> dict[str, dict[str, str]]:
-    """Each teacher's bucket for each scenario. Empty without a student."""
+    """Return each teacher's bucket for each scenario. Without a student there are none."""
+    if student is None:
+        return {}
     return {
         teacher: {scenario: bucket(status, found[student][scenario]) for scenario, status in by_scenario.items()}
         for teacher, by_scenario in found.items()
-        if student is not None and teacher != student
+        if teacher != student
     }
 
 
 def choose_student(models: Sequence[str], student: str | None, where: str) -> str | None:
-    """The model named, where a unique prefix is enough. By default, the only one that starts with qwen."""
+    """Return the model named, for which a unique prefix is enough. By default, the only one that starts with qwen."""
     if student is not None:
         return pick(student, models, "model", where)
     found = [model for model in models if model.lower().startswith("qwen")]
@@ -61,21 +68,24 @@ def no_student_message(models: Sequence[str]) -> str:
 
 
 def bucket_table(found: Statuses, student: str | None, reasons: Mapping[str, str]) -> Table:
-    """A row for each teacher and scenario. `reasons` are by scenario."""
+    """Return a table with a row for each teacher and scenario. `reasons` are by scenario."""
+    types = dict.fromkeys(_COLUMNS, str)
+    if student is None:
+        return Table.of([], types)
     rows = [
-        (
-            scenario,
-            teacher,
-            student,
-            name,
-            found[teacher][scenario],
-            found[str(student)][scenario],
-            reasons.get(scenario),
-        )
+        {
+            "scenario": scenario,
+            "teacher": teacher,
+            "student": student,
+            "bucket": name,
+            "teacher_status": found[teacher][scenario],
+            "student_status": found[student][scenario],
+            "reason": reasons.get(scenario),
+        }
         for teacher, by_scenario in buckets_by_teacher(found, student).items()
         for scenario, name in by_scenario.items()
     ]
-    return Table.of((dict(zip(_COLUMNS, row, strict=True)) for row in rows), dict.fromkeys(_COLUMNS, str))
+    return Table.of(rows, types)
 
 
 def _status(passes: list[bool], expected: int) -> str:
@@ -83,4 +93,8 @@ def _status(passes: list[bool], expected: int) -> str:
         return "no_data"
     if len(passes) < expected:
         return "pending"
-    return "stable" if all(passes) else "unstable" if any(passes) else "fail"
+    if all(passes):
+        return "stable"
+    if any(passes):
+        return "unstable"
+    return "fail"

@@ -1,45 +1,62 @@
-"""The strata of each scenario, from `index/scenarios.json`. The card does not give that file's layout."""
+"""Read the strata of each scenario from `index/scenarios.json`. The card does not give that file's layout."""
 
 from typing import Any
 
 from .table import KEY_SPELLINGS, Table
 
+Strata = dict[str, dict[str, Any]]
+"""The plain values of each scenario, by its name."""
+
 _NAME_KEYS = (*KEY_SPELLINGS["scenario"], "name", "id")
 
 
-def parse_strata(document: Any) -> dict[str, dict[str, Any]]:
-    """The plain values of each scenario, from a list of objects or an object by scenario, perhaps wrapped."""
+def parse_strata(document: Any) -> Strata:
+    """Read the strata from a list of objects or from an object by scenario. Either may be wrapped in an object."""
     if isinstance(document, list):
-        named = ((_name(item), item) for item in document if isinstance(item, dict))
-        return {str(item[key]): _plain(item, key) for key, item in named if key}
+        return _from_list(document)
     if not isinstance(document, dict):
         return {}
-    if "scenarios" in document and (found := parse_strata(document["scenarios"])):
-        return found
-    for value in document.values():
-        if isinstance(value, list) and (found := parse_strata(value)):
-            return found
+    lists = [value for value in document.values() if isinstance(value, list)]
+    for wrapped in (document.get("scenarios"), *lists):
+        strata = parse_strata(wrapped)
+        if strata:
+            return strata
     if all(isinstance(item, dict) for item in document.values()):
-        return {name: _plain(item, "scenario") for name, item in document.items()}
+        return {name: _plain_values(item, "scenario") for name, item in document.items()}
     return {}
 
 
-def add_strata(table: Table, strata: dict[str, dict[str, Any]]) -> Table:
-    """The table with the columns that only the strata have."""
-    key, known = table.key("scenario") or next(iter(table.types), ""), {name.lower() for name in table.types}
-    rows = [
-        row | {name: value for name, value in strata.get(row[key], {}).items() if name.lower() not in known}
-        for row in table.rows
-    ]
+def add_strata(table: Table, strata: Strata) -> Table:
+    """Return the table with the columns added that only the strata have."""
+    name_column = table.key("scenario") or next(iter(table.types), "")
+    known = {name.lower() for name in table.types}
+    rows = []
+    for row in table.rows:
+        values = strata.get(row[name_column], {})
+        rows.append(row | {name: value for name, value in values.items() if name.lower() not in known})
     wider = Table.of(rows, table.types)
     return Table(wider.types, wider.rows, table.file, table.lines)
 
 
-def _name(item: dict[str, Any]) -> str | None:
+def _from_list(items: list[Any]) -> Strata:
+    strata = {}
+    for item in items:
+        name_key = _name_key(item)
+        if name_key:
+            strata[str(item[name_key])] = _plain_values(item, name_key)
+    return strata
+
+
+def _name_key(item: Any) -> str | None:
+    """Return the key under which the item has its scenario's name, if it is an object that has one."""
+    if not isinstance(item, dict):
+        return None
     return next((key for key in _NAME_KEYS if isinstance(item.get(key), str | int)), None)
 
 
-def _plain(item: dict[str, Any], name_key: str) -> dict[str, Any]:
-    nested = item["strata"] if isinstance(item.get("strata"), dict) else {}
-    values = {key: value for key, value in (item | nested).items() if not isinstance(value, dict | list)}
+def _plain_values(item: dict[str, Any], name_key: str) -> dict[str, Any]:
+    """Return the values of the item and of its object `strata`, without the name, lists and objects."""
+    if isinstance(item.get("strata"), dict):
+        item = item | item["strata"]
+    values = {key: value for key, value in item.items() if not isinstance(value, dict | list)}
     return {key: value for key, value in values.items() if key and key != name_key}

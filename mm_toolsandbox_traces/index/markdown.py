@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.rules_block import StateBlock
 
+_COMMENT = r"(?s)<!--.*?(?:-->|$)"
 _LINK = r"\[(?P<text>[^][]*)\]\([^()]*\)"  # [s1](s1.html)
 _BOLD = r"^\*\*(?P<text>[^*]*)\*\*$"  # **Reason**
 _DASHES = r"\|? *:?-+:? *(?:\| *:?-+:? *)*\|?"  # --- or |---|:-:|
@@ -95,16 +96,7 @@ def _lines(markdown: str) -> list[_Line]:
 
 def _without_comments(markdown: str) -> str:
     """Remove the comments but keep their line breaks. One that is never closed runs to the end."""
-    kept = []
-    for token in _html_parser().parseInline(markdown)[0].children or ():
-        if token.type == "text" and "<!--" in token.content:
-            kept.append(token.content.partition("<!--")[0])
-            break
-        if token.content.startswith("<!--"):
-            kept.append("\n" * token.content.count("\n"))
-        else:
-            kept.append(token.content)
-    return "".join(kept)
+    return re.sub(_COMMENT, lambda comment: "\n" * comment[0].count("\n"), markdown)
 
 
 def _standard_markdown(lines: list[_Line]) -> str:
@@ -242,11 +234,3 @@ def _marker_parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
     return MarkdownIt("zero").enable(["list", "blockquote"]).disable("inline")
-
-
-@cache
-def _html_parser() -> "MarkdownIt":
-    """Make the parser that finds HTML tags and comments, and leaves all other text as it is."""
-    from markdown_it import MarkdownIt
-
-    return MarkdownIt("zero", {"html": True}).enable("html_inline").disable("normalize")

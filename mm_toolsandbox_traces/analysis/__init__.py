@@ -1,1 +1,1 @@
-"""Pass rates with their uncertainty, paired differences and failure signals, over one source or several."""
+"""Analyse runs: pass rates with their uncertainty, failure signals, alignments, and the tables of steps and calls."""

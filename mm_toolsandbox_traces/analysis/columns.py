@@ -9,54 +9,89 @@ from ..index.table import Table
 from ..problems import Problem
 
 STRATA = ("dataset_type", "challenge_type", "image_arrival")
+UNKNOWN_STRATUM = "(unknown)"
+"""What is shown for a scenario that lacks a stratum."""
 
-_SPELLINGS = {
+ScenarioFacts = dict[str, dict[str, str]]
+"""The strata and the task, by scenario."""
+
+_FACT_SPELLINGS = {
     "dataset_type": ("dataset_type", "dataset"),
     "challenge_type": ("challenge_type", "challenge"),
     "image_arrival": ("image_arrival", "arrival"),
     "task": ("task",),
 }
-_REASON = "reason|rationale|explanation"
+_REASON = re.compile("reason|rationale|explanation")
 # The benchmark also judges its user simulator and its UI, and an API or a harness says why something stopped.
-_OTHER_REASON = (
+# This matches a whole word of such a name: `user` in `user_judge_reason`, or `finish` in `finish_reason`.
+_OTHER_REASON = re.compile(
     r"(?:^|_)(?:user|ui|finish|stop|source|model|effort|name|content|trace|prompt|tokens|bucket"
     r"|termination|end|exit|skip|retry|rerun|error|agent_reasoning|reasoning_summary)(?:_|$)"
 )
+_FEWEST_WORDS_OF_PROSE = 4
 
 
 def judge_reason(values: Mapping[str, Any]) -> str | None:
-    """The text whose key best suggests the judge's reason. A bare `judge` key counts only if it holds prose."""
-    ranked = []
+    """Return the text whose key best suggests the judge's reason. A bare `judge` key counts only if it holds prose."""
+    best_text = None
+    best_rank = (False, False)
     for key, value in values.items():
-        name = _plain(key)
-        if (
-            isinstance(value, str)
-            and value.strip().lower() not in {"", *NO_VALUE}
-            and not re.search(_OTHER_REASON, name)
-        ):
-            is_reason, is_judge = bool(re.search(_REASON, name)), "judge" in name
-            if is_reason or (is_judge and len(value.split()) > 3):
-                ranked.append(((is_reason, is_judge), value))
-    return max(ranked, key=lambda each: each[0])[1] if ranked else None
+        name = _snake_case(key)
+        if not _has_text(value) or _OTHER_REASON.search(name):
+            continue
+        names_a_reason = bool(_REASON.search(name))
+        names_the_judge = "judge" in name
+        if not names_a_reason and len(value.split()) < _FEWEST_WORDS_OF_PROSE:
+            continue
+        rank = (names_a_reason, names_the_judge)
+        if rank > best_rank:
+            best_text = value
+            best_rank = rank
+    return best_text
 
 
-def scenario_facts(table: Table, problems: list[Problem]) -> dict[str, dict[str, str]]:
-    """The strata and the task of each scenario, as far as the table has them. Where rows differ, the later counts."""
-    names = {_plain(name): name for name in table.types}
-    found = {fact: [names[each] for each in spellings if each in names] for fact, spellings in _SPELLINGS.items()}
-    key = table.key("scenario") or next(iter(table.types))
-    facts: dict[str, dict[str, str]] = {}
+def _has_text(value: object) -> bool:
+    return isinstance(value, str) and value.strip().lower() not in {"", *NO_VALUE}
+
+
+def scenario_facts(table: Table, problems: list[Problem]) -> ScenarioFacts:
+    """Return the strata and the task of each scenario, as far as the table has them.
+
+    Where two rows of a scenario differ, the later one counts, and a warning is added to `problems`.
+    """
+    columns = _fact_columns(table)
+    scenario_column = table.key("scenario") or next(iter(table.types))  # failing that, the first column
+    facts: ScenarioFacts = {}
     for number, row in enumerate(table.rows):
-        cells = {fact: row[columns[0]] for fact, columns in found.items() if columns}
-        values = {fact: str(cell).strip() for fact, cell in cells.items() if cell is not None}
-        known = facts.setdefault(str(row[key]), {})
-        if changed := [fact for fact, value in values.items() if known.get(fact, value) != value]:
-            message = f"An earlier row gives {row[key]} another {changed[0]}. The later row counts. Make them agree."
+        scenario = row[scenario_column]
+        values = {fact: str(row[column]).strip() for fact, column in columns.items() if row[column] is not None}
+        known = facts.setdefault(str(scenario), {})
+        changed = changed_facts(known, values)
+        if changed:
+            message = f"An earlier row gives {scenario} another {changed[0]}. The later row counts. Make them agree."
             problems.append(Problem("warning", message, table.file, table.line(number)))
             known.clear()
         known.update(values)
     return facts
 
 
-def _plain(name: str) -> str:
+def changed_facts(known: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """Name the facts of one scenario to which `new` gives another value than `known` does."""
+    return [fact for fact, value in new.items() if fact in known and known[fact] != value]
+
+
+def _fact_columns(table: Table) -> dict[str, str]:
+    """Return the column that holds each fact, for the facts that the table has."""
+    by_spelling = {_snake_case(column): column for column in table.types}
+    columns = {}
+    for fact, spellings in _FACT_SPELLINGS.items():
+        for spelling in spellings:
+            if spelling in by_spelling:
+                columns[fact] = by_spelling[spelling]
+                break
+    return columns
+
+
+def _snake_case(name: str) -> str:
+    """Spell a name in lower case, with one underscore for each gap: `Judge - Reason` becomes `judge_reason`."""
     return re.sub(r"[\W_]+", "_", name.lower())

@@ -14,13 +14,18 @@ from ..problems import Problem
 from ..runs import Run
 from ..sources.source import Source
 from ..trace import Trace
-from .columns import judge_reason, scenario_facts
+from .columns import ScenarioFacts, judge_reason, scenario_facts
 from .signals import Signals, has_error, is_error, read_signals
 from .step_tables import light_trace
+
+# The end of a name such as `verdicts.csv`, `verdicts.TSV` or `verdicts.csv.gz`.
+_TABLE_SUFFIX = re.compile(r"\.[ct]sv(\.gz)?$", re.IGNORECASE)
 
 
 @dataclass
 class ComparedRun:
+    """What the statistics and the report know of one run. A run without a record has little more than a verdict."""
+
     verdict: Verdict
     source: Source
     signals: Signals | None = None
@@ -34,70 +39,96 @@ class ComparedRun:
     figures: dict[str, float] = field(default_factory=dict)
     """The numbers in the run's rows of the index, such as tokens and wall time."""
     calls: Counter[str] = field(default_factory=Counter)
+    """How often each tool was called."""
     errors: Counter[str] = field(default_factory=Counter)
-    """Both by tool."""
+    """How often each tool answered with an error."""
     first_error_step: int | None = None
 
 
 @dataclass
-class Reading:
+class SourceRuns:
+    """The runs of one source, and what it says of their scenarios."""
+
     runs: list[ComparedRun]
-    scenarios: dict[str, dict[str, str]]
-    """The strata and the task, by scenario."""
+    scenarios: ScenarioFacts
 
 
-def read_runs(corpus: Corpus, with_reasons: bool) -> Reading:
+def read_runs(corpus: Corpus, with_reasons: bool) -> SourceRuns:
+    """Read every run that has a verdict. `with_reasons` adds the judge's reasons and the figures from the index."""
     source = corpus.source
-    if source.is_lone_file and not source.is_built and re.search(r"(?i)\.[ct]sv(\.gz)?$", source.name):
-        return _read_verdicts(source, corpus.problems)
-    recorded = {run.verdict.key: _compared(run, source) for run in corpus.runs()}
+    if _is_table_of_verdicts(source):
+        return _read_table_of_verdicts(source, corpus.problems)
+
+    recorded = {run.verdict.key: _from_record(run, source) for run in corpus.runs()}
     corpus.keep_verdict_problems()
     index = corpus.index
     runs = {verdict.key: recorded.get(verdict.key) or ComparedRun(verdict, source) for verdict in index.verdicts}
     if with_reasons:
-        _add_index(runs, index)
-    return Reading(list(runs.values()), scenario_facts(index.table("scenarios"), corpus.problems))
+        _add_index_rows(runs, index)
+        _add_scenario_reasons(runs, index)
+    facts = scenario_facts(index.table("scenarios"), corpus.problems)
+    return SourceRuns(list(runs.values()), facts)
 
 
-def _compared(run: Run, source: Source) -> ComparedRun:
+def _is_table_of_verdicts(source: Source) -> bool:
+    return source.is_lone_file and not source.is_built and bool(_TABLE_SUFFIX.search(source.name))
+
+
+def _from_record(run: Run, source: Source) -> ComparedRun:
     trace = light_trace(run)
-    reason = judge_reason({key: value for key, value in trace.extra.items() if key.startswith("/meta/")})
-    pairs = [pair for step in trace.steps if run.has_step(step.number or 0) for pair in step.pairs]
+    other_meta = {pointer: value for pointer, value in trace.extra.items() if pointer.startswith("/meta/")}
+    steps = [step for step in trace.steps if run.has_step(step.number or 0)]
+    pairs = [pair for step in steps for pair in step.pairs]
     return ComparedRun(
         run.verdict,
         source,
-        read_signals(trace),
-        trace,
-        reason,
+        signals=read_signals(trace),
+        trace=trace,
+        reason=judge_reason(other_meta),
         calls=Counter(call.name for call, _ in pairs),
         errors=Counter(call.name for call, result in pairs if is_error(result)),
         first_error_step=next((step.number for step in trace.steps if has_error(step)), None),
     )
 
 
-def _read_verdicts(source: Source, problems: list[Problem]) -> Reading:
+def _read_table_of_verdicts(source: Source, problems: list[Problem]) -> SourceRuns:
+    """Read a source that is one CSV file with a row for each run. Where a run stands twice, the later row counts."""
     table = read_csv(source.files[source.name], problems)
     verdicts = table_verdicts(table)
     rows = {verdict.key: row for verdict, row in zip(verdicts, table.rows, strict=True)}
     runs = [ComparedRun(verdict, source) for verdict in distinct(verdicts, problems)]
     for run in runs:
         _add_row(run, table, rows[run.verdict.key])
-    return Reading(runs, scenario_facts(Table(table.types, list(rows.values()), table.file), problems))
+    without_repeats = Table(table.types, list(rows.values()), table.file)
+    return SourceRuns(runs, scenario_facts(without_repeats, problems))
 
 
-def _add_index(runs: dict[RunKey, ComparedRun], index: Index) -> None:
-    for table in filter(None, map(index.published, ("results", "runs"))):
-        if index.is_derived(table):
+def _add_index_rows(runs: dict[RunKey, ComparedRun], index: Index) -> None:
+    """Give each run what its rows in the published tables `results` and `runs` say of it."""
+    for name in ("results", "runs"):
+        table = index.published(name)
+        if table is None or index.is_derived(table):
             continue
         join = index.join(table)
         index.problems += join.warnings()
         for key in join.rows.keys() & runs.keys():
-            _add_row(runs[key], table, table.rows[join.rows[key].number])
-    for (scenario, model, _), run in runs.items():
-        if model == index.own_student and run.verdict.passed is False:
-            run.scenario_reason = index.reasons.get(scenario)
+            row = table.rows[join.rows[key].number]
+            _add_row(runs[key], table, row)
+
+
+def _add_scenario_reasons(runs: dict[RunKey, ComparedRun], index: Index) -> None:
+    """Give each failed run of the student the judge's line on its scenario."""
+    for run in runs.values():
+        verdict = run.verdict
+        if verdict.model == index.own_student and verdict.passed is False:
+            run.scenario_reason = index.reasons.get(verdict.scenario)
 
 
 def _add_row(run: ComparedRun, table: Table, row: dict[str, Any]) -> None:
-    run.reason = run.reason or judge_reason(row)
-    run.figures |= {k: v for k, v in row.items() if type(v) in (int, float) and k != table.key("rep")}
+    """Give the run the numbers in its row, and the row's reason if it has none yet."""
+    if not run.reason:
+        run.reason = judge_reason(row)
+    for column, value in row.items():
+        is_number = type(value) in (int, float)  # `isinstance` would let booleans in
+        if is_number and column != table.key("rep"):
+            run.figures[column] = value

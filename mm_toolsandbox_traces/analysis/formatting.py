@@ -1,4 +1,4 @@
-"""How the figures are written, in the terminal and in the report alike."""
+"""Write the figures as text, for the terminal and the report alike."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -14,37 +14,58 @@ BUCKETS = {
     "pending": "partly run",
     "no_data": "not run",
 }
+"""What each bucket means."""
+
+_UNDEFINED = "-"
+_SMALLEST_P_VALUE = 0.001
 
 
 def decimal(value: float | None, sign: str = "") -> str:
-    return "-" if value is None else f"{round(value, 3) + 0.0:{sign}.3f}"
+    """Write a number with three decimals. With `sign="+"`, a number that is not negative gets a plus."""
+    if value is None:
+        return _UNDEFINED
+    rounded = round(value, 3) + 0.0  # adding 0.0 turns -0.0 into 0.0
+    return f"{rounded:{sign}.3f}"
 
 
 def span(interval: Sequence[float] | None, sign: str = "") -> str:
-    return "-" if interval is None else " to ".join(decimal(end, sign) for end in interval)
+    """Write an interval, as in `0.250 to 0.750`."""
+    if interval is None:
+        return _UNDEFINED
+    return " to ".join(decimal(end, sign) for end in interval)
 
 
 def p_value(value: float | None) -> str:
-    return "<0.001" if value is not None and value < 0.001 else decimal(value)
+    """Write a p-value, so that a small one does not read as 0."""
+    if value is not None and value < _SMALLEST_P_VALUE:
+        return f"<{_SMALLEST_P_VALUE}"
+    return decimal(value)
 
 
 def size(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.1f}".removesuffix(".0")
+    """Write a count or a ratio with one decimal at most, as in `1,200` or `2.5`."""
+    if value is None:
+        return _UNDEFINED
+    return f"{value:,.1f}".removesuffix(".0")
 
 
 def caveats(models: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
-    """What a reader must know before comparing the models' rates."""
+    """Yield what a reader must know before comparing the models' rates."""
     for name, model in models.items():
         if model["partial"] and model["runs"]:
-            complete = model["stable"] + model["unstable"] + model["fail"]
-            yield (
-                f"{name} is partial: {counted(complete, 'scenario')} complete, {model['pending']:,} partly run, "
-                f"{model['no_data']:,} not {'judged' if model['unjudged'] else 'run'}. Compare it by the paired "
-                "differences."
-            )
+            yield _partial_caveat(name, model)
         if model["runs"] and model["runs"] == model["scenarios"]:
             yield f"{name} has one run of each scenario, so for it stable means only that this run passed."
         if model["unjudged"]:
             yield f"{name}: {counted(model['unjudged'], 'run')} without a verdict, left out."
         if model["crashed"]:
             yield f"{name}: {counted(model['crashed'], 'run')} crashed. A crash without a verdict is a failure."
+
+
+def _partial_caveat(name: str, model: Mapping[str, Any]) -> str:
+    complete = model["stable"] + model["unstable"] + model["fail"]
+    absent = "not judged" if model["unjudged"] else "not run"
+    return (
+        f"{name} is partial: {counted(complete, 'scenario')} complete, {model['pending']:,} partly run, "
+        f"{model['no_data']:,} {absent}. Compare it by the paired differences."
+    )

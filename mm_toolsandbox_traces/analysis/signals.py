@@ -1,4 +1,4 @@
-"""Heuristic signs of trouble in a run. They are read from the trace alone, and are never a verdict."""
+"""Find signs of trouble in a run. These are heuristics that read the trace alone, and are never a verdict."""
 
 import re
 from collections import Counter
@@ -29,6 +29,7 @@ RULES = {
         "Characters before the last step over those before the first, without tool definitions and images."
     ),
 }
+"""How each signal and each size is found, in words for the user."""
 LABELS = {
     "tool_errors": "tool error",
     "unknown_tools": "unknown tool",
@@ -38,17 +39,29 @@ LABELS = {
 }
 """The signals that a run has or lacks."""
 SIZES = ("steps", "calls", "prompt_growth")
+"""The signals that measure a run."""
 
-_LONGEST_CYCLE, _ROUNDS = 4, 3
-_ERROR = re.compile(
-    r'\s{0,9}"?(?:[\w.]{0,80}(?:Error|Exception)|error|ERROR|Execution blocked):'
-    r'|\s{0,9}\{\s{0,9}"error"\s{0,9}:\s{0,9}(?:"[^"]|\{\s{0,9}"|true|[1-9])'
-    r'|\s{0,9}"?\s{0,9}File \\?"[^\n]{0,300}?", line \d(?s:.{0,4000}?)(?:\n|\\n)[\w.]{0,80}(?:Error|Exception)\b'
+_LONGEST_CYCLE = 4
+_FEWEST_ROUNDS = 3
+
+# `Error:`, `json.JSONDecodeError:`, `error:` or `Execution blocked:`, perhaps after an opening quote.
+_ERROR_LABEL = r'\s{0,9}"?(?:[\w.]{0,80}(?:Error|Exception)|error|ERROR|Execution blocked):'
+# `{"error": "Not found"`, `{"error": {"code"`, `{"error": true` or `{"error": 404`, but not `{"error": null`.
+_ERROR_KEY = r'\s{0,9}\{\s{0,9}"error"\s{0,9}:\s{0,9}(?:"[^"]|\{\s{0,9}"|true|[1-9])'
+# `File "x.py", line 3`, and at the start of a later line `KeyError`. Quotes and line breaks may be escaped as in JSON.
+_HEADLESS_TRACEBACK = (
+    r'\s{0,9}"?\s{0,9}File \\?"[^\n]{0,300}?", line \d(?s:.{0,4000}?)(?:\n|\\n)[\w.]{0,80}(?:Error|Exception)\b'
 )
+_ERROR_OPENING = re.compile(f"{_ERROR_LABEL}|{_ERROR_KEY}|{_HEADLESS_TRACEBACK}")
+
+_Signatures = tuple[bytes, ...]
+"""The signature of each call of one turn. It is empty for a turn without a call."""
 
 
 @dataclass(frozen=True)
 class Signals:
+    """The signals of one run. `RULES` says how each is found."""
+
     steps: int
     calls: int
     tool_errors: int
@@ -60,15 +73,20 @@ class Signals:
 
 
 class Loop(NamedTuple):
-    """Positions in the trace's turns. The first round is `start` to `start + period`."""
+    """A cycle of steps that repeats, as positions in the trace's turns. Each round has `period` steps."""
 
     start: int
     end: int
     period: int
 
+    def later_rounds(self, turns: Sequence[UserTurn | Step]) -> Sequence[UserTurn | Step]:
+        """Return the loop's turns from its second round on."""
+        return turns[self.start + self.period : self.end]
+
 
 def read_signals(trace: Trace) -> Signals:
-    steps, tools = trace.steps, set(tool_names(trace.tools))
+    steps = trace.steps
+    tools = set(tool_names(trace.tools))
     pairs = [pair for step in steps for pair in step.pairs]
     return Signals(
         steps=len(steps),
@@ -77,77 +95,125 @@ def read_signals(trace: Trace) -> Signals:
         unknown_tools=sum(is_unknown(call, result, tools) for call, result in pairs),
         broken_arguments=sum(call.is_broken for call, _ in pairs),
         loops=len(list(find_loops(trace.turns))),
-        no_final_answer=not steps or bool(steps[-1].calls) or not steps[-1].text,
+        no_final_answer=not _ends_with_answer(steps),
         prompt_growth=_prompt_growth(trace),
     )
 
 
-def present(signals: Signals | None) -> list[str]:
-    """The labels of the signals that a run has."""
-    return [label for name, label in LABELS.items() if signals and getattr(signals, name)]
+def signal_labels(signals: Signals | None) -> list[str]:
+    """Return the labels of the signals that a run has."""
+    if signals is None:
+        return []
+    return [label for name, label in LABELS.items() if getattr(signals, name)]
+
+
+def _ends_with_answer(steps: list[Step]) -> bool:
+    if not steps:
+        return False
+    last = steps[-1]
+    return bool(last.text) and not last.calls
 
 
 def is_error(result: str | None) -> bool:
+    """Tell whether a tool's result opens like an error, or holds a traceback."""
     if result is None:
         return False
-    return bool(_ERROR.match(result)) or "Error: Traceback" in result or "Traceback (most recent call last)" in result
+    if _ERROR_OPENING.match(result):
+        return True
+    return "Error: Traceback" in result or "Traceback (most recent call last)" in result
+
+
+def has_error(step: Step) -> bool:
+    """Tell whether any result of the step is an error."""
+    return any(map(is_error, step.results))
 
 
 def is_unknown(call: Call, result: str | None, tools: Collection[str]) -> bool:
-    """Absence from the list is not enough: the benchmark lists tools at the run's end, when some are evicted."""
+    """Tell whether the call names a tool that does not exist.
+
+    Absence from `tools` is not enough: the benchmark lists tools at the run's end, when some are evicted.
+    """
     if not call.name or result is None:
         return False
-    said = (f"NameError: name '{call.name}' is not defined", f"Unknown action {call.name}")
-    return result.lstrip('"').startswith(said) or (bool(tools) and call.name not in tools and is_error(result))
+    complaints = (f"NameError: name '{call.name}' is not defined", f"Unknown action {call.name}")
+    if result.lstrip('"').startswith(complaints):
+        return True
+    is_unlisted = bool(tools) and call.name not in tools
+    return is_unlisted and is_error(result)
 
 
 def signature(call: Call) -> bytes:
-    """Equal for calls that differ only in the order of their keys."""
+    """Return bytes that are equal for calls that differ only in the order of their keys."""
     return msgspec.json.encode((call.name, call.arguments), order="sorted")
 
 
 def find_loops(turns: Sequence[UserTurn | Step]) -> Iterator[Loop]:
-    """A user turn, or a step without a call, ends a loop. A last round may be incomplete."""
-    actions = [tuple(map(signature, turn.calls)) if isinstance(turn, Step) else () for turn in turns]
-    counts, end = Counter(actions), 0
-    for start, action in enumerate(actions):
-        if start >= end and action and counts[action] >= _ROUNDS:
-            candidates = (_repetition(actions, start, period) for period in range(1, _LONGEST_CYCLE + 1))
-            if loop := next((each for each in candidates if each.end - start >= each.period * _ROUNDS), None):
-                yield loop
-                end = loop.end
+    """Yield the loops in order. A user turn, or a step without a call, ends one. A last round may be incomplete."""
+    signatures = [_signatures(turn) for turn in turns]
+    counts = Counter(signatures)
+    end_of_last_loop = 0
+    for start, calls in enumerate(signatures):
+        if start < end_of_last_loop or not calls or counts[calls] < _FEWEST_ROUNDS:
+            continue
+        loop = _loop_from(signatures, start)
+        if loop is not None:
+            yield loop
+            end_of_last_loop = loop.end
 
 
 def looping_steps(trace: Trace) -> set[int | None]:
-    """The numbers of the steps in a loop, from its second round on."""
-    turns = (turn for loop in find_loops(trace.turns) for turn in trace.turns[loop.start + loop.period : loop.end])
+    """Return the numbers of the steps that are in a loop, from its second round on."""
+    turns = (turn for loop in find_loops(trace.turns) for turn in loop.later_rounds(trace.turns))
     return {turn.number for turn in turns if isinstance(turn, Step)}
 
 
-def has_error(step: Step) -> bool:
-    return any(map(is_error, step.results))
+def _signatures(turn: UserTurn | Step) -> _Signatures:
+    if isinstance(turn, Step):
+        return tuple(map(signature, turn.calls))
+    return ()
 
 
-def _repetition(actions: Sequence[tuple[bytes, ...]], start: int, period: int) -> Loop:
-    end = start
-    while end < len(actions) and actions[end] and (end < start + period or actions[end] == actions[end - period]):
-        end += 1
-    return Loop(start, end, period)
+def _loop_from(signatures: Sequence[_Signatures], start: int) -> Loop | None:
+    """Return the loop with the shortest cycle that begins at `start`, if there is one."""
+    for period in range(1, _LONGEST_CYCLE + 1):
+        end = _end_of_repetition(signatures, start, period)
+        if end - start >= period * _FEWEST_ROUNDS:
+            return Loop(start, end, period)
+    return None
+
+
+def _end_of_repetition(signatures: Sequence[_Signatures], start: int, period: int) -> int:
+    """Return the first position from `start` on that makes no call, or other calls than one round earlier."""
+    second_round = start + period
+    for position in range(start, len(signatures)):
+        calls = signatures[position]
+        if not calls:
+            return position
+        if position >= second_round and calls != signatures[position - period]:
+            return position
+    return len(signatures)
 
 
 def _prompt_growth(trace: Trace) -> float | None:
-    prompts = prompt_sizes(trace)
-    return prompts[-1] / prompts[0] if prompts and prompts[0] else None
+    """Divide the size of the last prompt by that of the first."""
+    sizes = prompt_sizes(trace)
+    if not sizes or sizes[0] == 0:
+        return None
+    return sizes[-1] / sizes[0]
 
 
 def prompt_sizes(trace: Trace) -> list[int]:
-    """The characters before each step, without tool definitions and images."""
-    size, prompts = len(trace.system), []
+    """Count the characters before each step, without tool definitions and images."""
+    sizes = []
+    so_far = len(trace.system)
     for turn in trace.turns:
         if isinstance(turn, UserTurn):
-            size += len(turn.text)
-        else:
-            prompts.append(size)
-            calls = (call.name + str(call.arguments) for call in turn.calls)
-            size += sum(map(len, (turn.reasoning, turn.text, *calls, *turn.results)))
-    return prompts
+            so_far += len(turn.text)
+            continue
+        sizes.append(so_far)
+        so_far += len(turn.reasoning) + len(turn.text)
+        for call in turn.calls:
+            so_far += len(call.name) + len(str(call.arguments))
+        for result in turn.results:
+            so_far += len(result)
+    return sizes

@@ -1,4 +1,4 @@
-"""The statistics of a study, as one JSON document."""
+"""Sum up a study as one JSON document: the statistics that `stats` returns and the report shows."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
@@ -10,16 +10,21 @@ from typing import Any, TypeVar
 from ..index.verdicts import Verdict
 from ..problems import OnError
 from ..sources.source import SourceLike
-from . import alignment, estimators
-from .columns import STRATA
+from . import estimators
+from .alignment.difference import RULE as FIRST_DIFFERENCE_RULE
+from .columns import STRATA, UNKNOWN_STRATUM
 from .compared_runs import ComparedRun
 from .estimators import Tally
-from .signals import LABELS, RULES, SIZES
+from .signals import LABELS, RULES, SIZES, Signals
 from .study import Study, gather, open_sources
 
-Key = TypeVar("Key", bound=Hashable)
+_T = TypeVar("_T", bound=Hashable)
+_RunsByModel = dict[str, list[ComparedRun]]
+_Tallies = dict[str, dict[str, Tally]]
+"""By model and scenario."""
+
 _STATUSES = ("stable", "unstable", "fail", "pending", "no_data")
-_EVERY_K = 16
+_EVERY_K_UP_TO = 16
 
 
 def stats(
@@ -38,15 +43,19 @@ def stats(
 
 
 def summarise(study: Study) -> dict[str, Any]:
-    runs: dict[str, list[ComparedRun]] = {}
+    """Work out all the statistics of a study. Every section lists the models in the same order."""
+    runs: _RunsByModel = {}
     for run in study.runs:
         runs.setdefault(run.verdict.model, []).append(run)
-    tallies = {model: _tally(own, lambda verdict: verdict.scenario) for model, own in runs.items()}
-    most = max((tally.runs for own in tallies.values() for tally in own.values()), default=1)
-    ks = [k for k in range(1, most + 1) if k <= _EVERY_K or k == most or k.bit_count() == 1]
-    figures = {m: _model(runs[m], list(tallies[m].values()), Counter(study.statuses[m].values()), ks) for m in runs}
-    # Complete teachers first, the strongest leading, and the student last.
-    models = sorted(runs, key=lambda m: (m == study.student, figures[m]["partial"], -(figures[m]["pass_rate"] or 0), m))
+    tallies = {model: _tally(runs[model], by=lambda verdict: verdict.scenario) for model in runs}
+    ks = _values_of_k(tallies)
+    figures = {}
+    for model in runs:
+        statuses = Counter(study.statuses[model].values())
+        figures[model] = _model_figures(runs[model], list(tallies[model].values()), statuses, ks)
+
+    models = _rank_models(figures, study.student)
+    runs = {model: runs[model] for model in models}
     tallies = {model: tallies[model] for model in models}
     return {
         "sources": [source.name for source in study.sources],
@@ -56,41 +65,59 @@ def summarise(study: Study) -> dict[str, Any]:
         "models": {model: figures[model] for model in models},
         "differences": [_difference(model, other, tallies) for model, other in combinations(models, 2)],
         "buckets": {model: study.buckets[model] for model in models if model in study.buckets},
-        "breakdowns": {name: found for name in STRATA if (found := _breakdown(study, name, tallies))},
-        "signals": {
-            model: {"passing": _signals(runs[model], True), "failing": _signals(runs[model], False)}
-            for model in models
-            if any(run.signals for run in runs[model])
-        },
-        "tools": {model: found for model in models if (found := _tools(runs[model]))},
-        "heuristics": RULES | {"first_difference": alignment.RULE},
-        "runs": [_run(run) | {"first_difference": _first_difference(study, run, models)} for run in study.runs],
+        "breakdowns": _breakdowns(study, tallies),
+        "signals": _signals_by_model(runs),
+        "tools": _tools_by_model(runs),
+        "heuristics": RULES | {"first_difference": FIRST_DIFFERENCE_RULE},
+        "runs": [_describe_run(study, run, models) for run in study.runs],
     }
 
 
-def _tally(runs: Iterable[ComparedRun], key: Callable[[Verdict], Key]) -> dict[Key, Tally]:
-    marks: dict[Key, list[bool]] = {}
+def _tally(runs: Iterable[ComparedRun], by: Callable[[Verdict], _T]) -> dict[_T, Tally]:
+    """Count the judged runs and their passes, for each value of `by`."""
+    outcomes: dict[_T, list[bool]] = {}
     for run in runs:
         if run.verdict.passed is not None:
-            marks.setdefault(key(run.verdict), []).append(run.verdict.passed)
-    return {name: Tally(len(passes), sum(passes)) for name, passes in marks.items()}
+            outcomes.setdefault(by(run.verdict), []).append(run.verdict.passed)
+    return {value: Tally(runs=len(passed), passes=sum(passed)) for value, passed in outcomes.items()}
 
 
-def _rate(tallies: Iterable[Tally]) -> dict[str, Any]:
+def _values_of_k(tallies: _Tallies) -> list[int]:
+    """Choose the k for pass@k: each small one, then the powers of two, and the most runs that any scenario has."""
+    most = max((tally.runs for by_scenario in tallies.values() for tally in by_scenario.values()), default=1)
+    return [k for k in range(1, most + 1) if k <= _EVERY_K_UP_TO or _is_power_of_two(k) or k == most]
+
+
+def _is_power_of_two(number: int) -> bool:
+    return number.bit_count() == 1
+
+
+def _rank_models(figures: dict[str, dict[str, Any]], student: str | None) -> list[str]:
+    """Put the complete teachers first, with the strongest leading, and the student last."""
+
+    def rank(model: str) -> tuple[bool, bool, float, str]:
+        pass_rate = figures[model]["pass_rate"] or 0
+        return model == student, figures[model]["partial"], -pass_rate, model
+
+    return sorted(figures, key=rank)
+
+
+def _pooled_rate(tallies: Iterable[Tally]) -> dict[str, Any]:
     total = estimators.pooled(tallies)
-    return {"runs": total.runs, "passes": total.passes, "pass_rate": total.rate if total.runs else None}
+    pass_rate = total.rate if total.runs else None
+    return {"runs": total.runs, "passes": total.passes, "pass_rate": pass_rate}
 
 
-def _model(runs: list[ComparedRun], tallies: list[Tally], statuses: Counter[str], ks: list[int]) -> dict[str, Any]:
-    repetitions = list(_tally(runs, lambda verdict: verdict.rep).values())
-    # Repetitions that cover different scenarios differ for that reason too.
-    are_alike = all(repetition.runs == len(tallies) for repetition in repetitions)
+def _model_figures(
+    runs: list[ComparedRun], tallies: list[Tally], statuses: Counter[str], ks: list[int]
+) -> dict[str, Any]:
+    """Work out one model's figures. `tallies` has one for each scenario, and `statuses` counts scenarios."""
     return {
         "source": runs[0].source.name,
-        **_rate(tallies),
+        **_pooled_rate(tallies),
         "stderr": estimators.standard_error(tallies),
         "interval": estimators.rate_interval(tallies),
-        "spread": estimators.spread(repetitions) if are_alike else None,
+        "spread": _spread(runs, scenarios=len(tallies)),
         "scenarios": len(tallies),
         "partial": bool(statuses["pending"] or statuses["no_data"]),
         **{status: statuses[status] for status in _STATUSES},
@@ -102,8 +129,21 @@ def _model(runs: list[ComparedRun], tallies: list[Tally], statuses: Counter[str]
     }
 
 
-def _difference(model: str, other: str, tallies: dict[str, dict[str, Tally]]) -> dict[str, Any]:
-    pairs = [(own, tallies[other][name]) for name, own in tallies[model].items() if name in tallies[other]]
+def _spread(runs: list[ComparedRun], scenarios: int) -> float | None:
+    """Return the spread of a model's repetitions, if each of them covers all its scenarios.
+
+    Repetitions that cover different scenarios differ for that reason too.
+    """
+    repetitions = list(_tally(runs, by=lambda verdict: verdict.rep).values())
+    if any(repetition.runs != scenarios for repetition in repetitions):
+        return None
+    return estimators.spread(repetitions)
+
+
+def _difference(model: str, other: str, tallies: _Tallies) -> dict[str, Any]:
+    """Compare two models over the scenarios that both ran."""
+    shared = [scenario for scenario in tallies[model] if scenario in tallies[other]]
+    pairs = [(tallies[model][scenario], tallies[other][scenario]) for scenario in shared]
     return {
         "model": model,
         "minus": other,
@@ -114,33 +154,64 @@ def _difference(model: str, other: str, tallies: dict[str, dict[str, Tally]]) ->
     }
 
 
-def _breakdown(study: Study, stratum: str, tallies: dict[str, dict[str, Tally]]) -> dict[str, Any]:
+def _breakdowns(study: Study, tallies: _Tallies) -> dict[str, Any]:
+    """Break the pass rates down by each stratum that some scenario has."""
+    known = {fact for facts in study.scenarios.values() for fact in facts}
+    return {stratum: _breakdown(study, stratum, tallies) for stratum in STRATA if stratum in known}
+
+
+def _breakdown(study: Study, stratum: str, tallies: _Tallies) -> dict[str, Any]:
+    """Return each model's pass rate for each value of the stratum."""
     groups: dict[str, list[str]] = {}
     for scenario, facts in study.scenarios.items():
-        groups.setdefault(facts.get(stratum, "(unknown)"), []).append(scenario)
+        groups.setdefault(facts.get(stratum, UNKNOWN_STRATUM), []).append(scenario)
+
+    breakdown = {}
+    for value, scenarios in sorted(groups.items()):
+        rates = {}
+        for model, by_scenario in tallies.items():
+            rates[model] = _pooled_rate(by_scenario[name] for name in scenarios if name in by_scenario)
+        breakdown[value] = {"scenarios": len(scenarios), "models": rates}
+    return breakdown
+
+
+def _signals_by_model(runs: _RunsByModel) -> dict[str, Any]:
+    """Sum up the signals of the passing and of the failing runs, for each model that has a record."""
     return {
-        value: {
-            "scenarios": len(names),
-            "models": {model: _rate(own[name] for name in names if name in own) for model, own in tallies.items()},
-        }
-        for value, names in sorted(groups.items())
-        if any(stratum in facts for facts in study.scenarios.values())
+        model: {"passing": _sum_up_signals(own, passed=True), "failing": _sum_up_signals(own, passed=False)}
+        for model, own in runs.items()
+        if any(run.signals for run in own)
     }
 
 
-def _signals(runs: list[ComparedRun], passed: bool) -> dict[str, Any]:
+def _sum_up_signals(runs: list[ComparedRun], passed: bool) -> dict[str, Any]:
+    """Count the runs with this verdict that show each signal, and take the medians of their sizes."""
     found = [run.signals for run in runs if run.signals and run.verdict.passed is passed]
-    sizes = {name: [size for each in found if (size := getattr(each, name)) is not None] for name in SIZES}
     return {
         "runs": len(found),
-        "runs_with": {name: sum(bool(getattr(each, name)) for each in found) for name in LABELS},
-        "median": {name: median(values) if values else None for name, values in sizes.items()},
+        "runs_with": {name: sum(bool(getattr(signals, name)) for signals in found) for name in LABELS},
+        "median": {name: _median_size(found, name) for name in SIZES},
     }
 
 
-def _tools(runs: list[ComparedRun]) -> dict[str, dict[str, int]]:
-    """Those with the most errors first."""
-    calls, errors = Counter[str](), Counter[str]()
+def _median_size(found: list[Signals], name: str) -> float | None:
+    sizes: list[float | None] = [getattr(signals, name) for signals in found]
+    defined = [size for size in sizes if size is not None]
+    if not defined:
+        return None
+    return median(defined)
+
+
+def _tools_by_model(runs: _RunsByModel) -> dict[str, Any]:
+    """Count the calls and errors of each tool, for each model that makes a call."""
+    counts = {model: _count_tool_use(own) for model, own in runs.items()}
+    return {model: tools for model, tools in counts.items() if tools}
+
+
+def _count_tool_use(runs: list[ComparedRun]) -> dict[str, dict[str, int]]:
+    """Count the calls and errors of each tool. The tools with the most errors come first."""
+    calls: Counter[str] = Counter()
+    errors: Counter[str] = Counter()
     for run in runs:
         calls.update(run.calls)
         errors.update(run.errors)
@@ -148,25 +219,7 @@ def _tools(runs: list[ComparedRun]) -> dict[str, dict[str, int]]:
     return {tool: {"calls": calls[tool], "errors": errors[tool]} for tool in tools}
 
 
-def _first_difference(study: Study, run: ComparedRun, models: list[str]) -> dict[str, Any] | None:
-    """Of a failed run, against the passed run that the report puts beside it."""
-    other = study.reference(run, models) if run.verdict.passed is False else None
-    found = study.alignment(run, other) if other and other.verdict.passed else None
-    if not (other and found and found.mark):
-        return None
-    own, theirs = (
-        {"step": step, "tool": None if call is None else _tools_called(each)[call]}
-        for each, step, call in zip((run, other), found.mark.steps, found.mark.calls, strict=True)
-    )
-    against = {"model": other.verdict.model, "rep": other.verdict.rep, **theirs}
-    return {**own, "is_minor": found.mark.is_minor, "against": against}
-
-
-def _tools_called(run: ComparedRun) -> list[str]:
-    return [call.name for step in run.trace.steps for call in step.calls] if run.trace else []
-
-
-def _run(run: ComparedRun) -> dict[str, Any]:
+def _describe_run(study: Study, run: ComparedRun, models: list[str]) -> dict[str, Any]:
     verdict = run.verdict
     return {
         "id": verdict.id,
@@ -177,4 +230,39 @@ def _run(run: ComparedRun) -> dict[str, Any]:
         "error": verdict.error,
         "first_error_step": run.first_error_step,
         "signals": asdict(run.signals) if run.signals else None,
+        "first_difference": _first_difference(study, run, models),
     }
+
+
+def _first_difference(study: Study, run: ComparedRun, models: list[str]) -> dict[str, Any] | None:
+    """Say where a failed run first differs from the passed run that the report puts beside it."""
+    if run.verdict.passed is not False:
+        return None
+    reference = study.reference(run, models)
+    if reference is None or not reference.verdict.passed:
+        return None
+    alignment = study.alignment(run, reference)
+    if alignment is None or alignment.mark is None:
+        return None
+
+    own_step, reference_step = alignment.mark.steps
+    own_call, reference_call = alignment.mark.calls
+    return {
+        "step": own_step,
+        "tool": _tool_of_call(run, own_call),
+        "is_minor": alignment.mark.is_minor,
+        "against": {
+            "model": reference.verdict.model,
+            "rep": reference.verdict.rep,
+            "step": reference_step,
+            "tool": _tool_of_call(reference, reference_call),
+        },
+    }
+
+
+def _tool_of_call(run: ComparedRun, number: int | None) -> str | None:
+    """Name the tool of the run's call with this number."""
+    if number is None or run.trace is None:
+        return None
+    calls = [call for step in run.trace.steps for call in step.calls]
+    return calls[number].name

@@ -1,4 +1,4 @@
-"""The tables `steps` and `calls`. Their flags are the signals of `stats`."""
+"""Make the rows of the tables `steps` and `calls`. Their flags are the signals of `stats`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -18,92 +18,119 @@ COLUMNS = {
     "steps": {
         "id": "string",
         **_RUN_COLUMNS,
-        **dict.fromkeys(("step", "user_turn"), "int64"),
+        "step": "int64",
+        "user_turn": "int64",
         "called": "list",
-        **dict.fromkeys(("has_error", "in_loop"), "bool"),
+        "has_error": "bool",
+        "in_loop": "bool",
         "prompt_chars": "int64",
-        **dict.fromkeys(("user", "reasoning", "text"), "string"),
+        "user": "string",
+        "reasoning": "string",
+        "text": "string",
         "image": "list",
     },
     "calls": {
         **_RUN_COLUMNS,
-        **dict.fromkeys(("step", "position"), "int64"),
-        **dict.fromkeys(("tool", "arguments", "result"), "string"),
-        **dict.fromkeys(("is_error", "is_unknown_tool", "is_broken", "is_repeat", "in_loop"), "bool"),
+        "step": "int64",
+        "position": "int64",
+        "tool": "string",
+        "arguments": "string",
+        "result": "string",
+        "is_error": "bool",
+        "is_unknown_tool": "bool",
+        "is_broken": "bool",
+        "is_repeat": "bool",
+        "in_loop": "bool",
     },
 }
-"""Each column's type. A list holds strings."""
+"""The type of each column, by table. A list holds strings."""
 
 
-class _Tool(msgspec.Struct, omit_defaults=True):
+class _ToolName(msgspec.Struct, omit_defaults=True):
+    """A tool definition, with or without its wrapper, of which decoding keeps only the name."""
+
     name: str | None = None
-    function: "_Tool | None" = None
+    function: "_ToolName | None" = None
 
 
 def step_schema(table: str) -> Any:
+    """Return the Arrow schema of `steps` or `calls`."""
     import pyarrow as pa  # slow to import
 
-    return pa.schema({name: pa.list_(pa.string()) if kind == "list" else kind for name, kind in COLUMNS[table].items()})
+    strings = pa.list_(pa.string())
+    return pa.schema({name: strings if kind == "list" else kind for name, kind in COLUMNS[table].items()})
 
 
 def light_trace(run: Run) -> Trace:
-    """The trace with only the names of its tools. The definitions are most of a record."""
+    """Return the run's trace with only the names of its tools, since the definitions are most of a record."""
     if any("<function=" in turn["value"] for turn in run.row["conversations"]):  # such a call needs their types
         return run.trace()
     try:
-        names = msgspec.json.decode(run.row["tools"], type=list[_Tool])
+        names = msgspec.json.decode(run.row["tools"], type=list[_ToolName])
     except msgspec.DecodeError:  # NaN, or tools of another shape
         return run.trace()
     return run.trace(msgspec.json.encode(names).decode())
 
 
 def table_rows(run: Run) -> dict[str, list[Row]]:
-    """The run's rows of both tables."""
-    trace, verdict = light_trace(run), run.verdict
-    model, looping = run.row["model"] or verdict.model, looping_steps(trace)
-    of_run = dict(zip(_RUN_COLUMNS, (run.id, verdict.scenario, model, verdict.rep, verdict.passed), strict=True))
-    tables = {"steps": _step_rows(trace), "calls": _call_rows(trace)}
-    return {
-        name: [of_run | row | {"in_loop": row["step"] in looping} for row in rows if run.has_step(row["step"])]
-        for name, rows in tables.items()
+    """Return the run's rows of both tables, by table."""
+    trace = light_trace(run)
+    looping = looping_steps(trace)
+    verdict = run.verdict
+    run_columns = {
+        "run": run.id,
+        "scenario": verdict.scenario,
+        "model": run.row["model"] or verdict.model,
+        "rep": verdict.rep,
+        "pass": verdict.passed,
     }
+
+    def complete(rows: Iterator[Row]) -> list[Row]:
+        """Keep the rows of the steps that the run has, and add the columns that both tables share."""
+        return [run_columns | row | {"in_loop": row["step"] in looping} for row in rows if run.has_step(row["step"])]
+
+    return {"steps": complete(_step_rows(trace)), "calls": complete(_call_rows(trace))}
 
 
 def _step_rows(trace: Trace) -> Iterator[Row]:
-    sizes, user_turn, said = iter(prompt_sizes(trace)), -1, list[str]()
+    sizes = iter(prompt_sizes(trace))
+    user_turns = 0
+    said_since_last_step: list[str] = []
     for turn in trace.turns:
         if isinstance(turn, Step):
             yield {
                 "id": f"{trace.id}_step{turn.number}",
                 "step": turn.number,
-                "user_turn": None if user_turn < 0 else user_turn,
+                "user_turn": user_turns - 1 if user_turns else None,
                 "called": [call.name for call in turn.calls],
                 "has_error": has_error(turn),
                 "prompt_chars": next(sizes),
-                "user": "\n\n".join(said) if said else None,
+                "user": "\n\n".join(said_since_last_step) if said_since_last_step else None,
                 "reasoning": turn.reasoning,
                 "text": turn.text,
                 "image": turn.images,
             }
-            said = []
+            said_since_last_step = []
         elif not turn.is_result:
-            user_turn += 1
-            said.append(turn.text)
+            user_turns += 1
+            said_since_last_step.append(turn.text)
 
 
 def _call_rows(trace: Trace) -> Iterator[Row]:
-    tools, made = set(tool_names(trace.tools)), set[bytes]()
+    tools = set(tool_names(trace.tools))
+    earlier_calls: set[bytes] = set()
     for step in trace.steps:
         for position, (call, result) in enumerate(step.pairs):
+            this_call = signature(call)
             yield {
                 "step": step.number,
                 "position": position,
                 "tool": call.name,
-                "arguments": call.arguments if isinstance(call.arguments, str) else dumps(call.arguments),
+                "arguments": call.arguments if call.is_broken else dumps(call.arguments),
                 "result": result,
                 "is_error": is_error(result),
                 "is_unknown_tool": is_unknown(call, result, tools),
                 "is_broken": call.is_broken,
-                "is_repeat": (key := signature(call)) in made,
+                "is_repeat": this_call in earlier_calls,
             }
-            made.add(key)
+            earlier_calls.add(this_call)

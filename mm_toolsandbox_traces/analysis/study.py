@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import count, groupby
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -15,119 +15,167 @@ from ..records.opening import open_source
 from ..sources.dataset import is_dataset
 from ..sources.source import Source, SourceLike, is_repo_id
 from ..trace import Trace
-from .alignment import Alignment, Outline, align
-from .compared_runs import ComparedRun, read_runs
+from .alignment.align import Alignment, align
+from .alignment.prepared import PreparedRun
+from .columns import ScenarioFacts, changed_facts
+from .compared_runs import ComparedRun, SourceRuns, read_runs
 
 Sources = Sequence[SourceLike | Iterable[SourceLike]]
 
 
 @dataclass
 class Study:
+    """The runs of all sources, from which the statistics and the report are made."""
+
     sources: list[Source]
     runs: list[ComparedRun]
     """In order of scenario, model and repetition."""
-    scenarios: dict[str, dict[str, str]]
+    scenarios: ScenarioFacts
     """The strata and the task of every scenario that has a run, in order."""
     student: str | None
-    _outlines: dict[RunKey, Outline] = field(default_factory=dict, init=False)
+    _prepared: dict[RunKey, PreparedRun] = field(default_factory=dict, init=False)
 
     @cached_property
     def statuses(self) -> Statuses:
+        """The status of each scenario, by model and scenario."""
         return statuses(run.verdict for run in self.runs)
 
     @cached_property
     def buckets(self) -> dict[str, dict[str, str]]:
-        """By teacher and scenario."""
+        """The bucket of each scenario, by teacher and scenario."""
         return buckets_by_teacher(self.statuses, self.student)
 
     @cached_property
     def by_scenario(self) -> dict[str, list[ComparedRun]]:
+        """The runs of each scenario."""
         return {name: list(runs) for name, runs in groupby(self.runs, lambda run: run.verdict.scenario)}
 
     def reference(self, run: ComparedRun, models: list[str]) -> ComparedRun | None:
-        """The run to compare this one with: one that has a trace, passed, and is of another model, in that order."""
-        return min(
-            (other for other in self.by_scenario[run.verdict.scenario] if other is not run),
-            key=lambda other: (
-                other.trace is None,
-                not other.verdict.passed,
-                other.verdict.model == run.verdict.model,
-                models.index(other.verdict.model),
-            ),
-            default=None,
-        )
+        """Choose the run of the same scenario to compare this one with.
+
+        It should have a trace, have passed, be of another model, and have its model early in `models`, in that order.
+        """
+
+        def shortcomings(other: ComparedRun) -> tuple[bool, bool, bool, int]:
+            lacks_trace = other.trace is None
+            did_not_pass = not other.verdict.passed
+            is_same_model = other.verdict.model == run.verdict.model
+            return lacks_trace, did_not_pass, is_same_model, models.index(other.verdict.model)
+
+        others = (other for other in self.by_scenario[run.verdict.scenario] if other is not run)
+        return min(others, key=shortcomings, default=None)
 
     def alignment(self, left: ComparedRun, right: ComparedRun) -> Alignment | None:
-        """None unless both have a trace. The answer does not depend on which run is given first."""
+        """Align two runs, if both have a trace. The answer does not depend on which run is given first."""
         if left.trace is None or right.trace is None:
             return None
-        if left.verdict.key > right.verdict.key:
-            return align(self._outline(right, right.trace), self._outline(left, left.trace)).swapped()
-        return align(self._outline(left, left.trace), self._outline(right, right.trace))
+        left_key = left.verdict.key
+        right_key = right.verdict.key
+        prepared_left = self._prepare(left_key, left.trace)
+        prepared_right = self._prepare(right_key, right.trace)
+        if left_key > right_key:
+            return align(prepared_right, prepared_left).swapped()
+        return align(prepared_left, prepared_right)
 
-    def _outline(self, run: ComparedRun, trace: Trace) -> Outline:
-        if run.verdict.key not in self._outlines:
-            self._outlines[run.verdict.key] = Outline(trace)
-        return self._outlines[run.verdict.key]
+    def _prepare(self, key: RunKey, trace: Trace) -> PreparedRun:
+        if key not in self._prepared:
+            self._prepared[key] = PreparedRun(trace)
+        return self._prepared[key]
 
 
 def open_sources(given: Sources, revision: str | None, token: str | bool | None) -> list[Source]:
-    """Each source once. `revision` is for the Hub repos among them."""
-    named: list[Any] = [one for each in given for one in (each if _is_several(each) else [each])]
+    """Open each of the given sources once. `revision` is for the Hub repos among them."""
+    named = _flatten(given)
     if not named:
         raise UsageError("There is no source. Give a dataset folder, a Hub repo id, a trace file or a verdicts CSV.")
     sources: dict[object, Source] = {}
     for each in named:
-        source = open_source(each, revision=revision if names_a_repo(each) else None, token=token)
-        place = source.folder / source.name if source.folder and source.is_lone_file else source.folder
-        identity = place.resolve() if place else (source.label, source.revision)
+        own_revision = revision if names_a_repo(each) else None
+        source = open_source(each, revision=own_revision, token=token)
+        identity = _identity(source)
         if identity in sources:
             warn(f"{source.label} is given more than once, and counts once. Leave out the repeat.")
-        sources.setdefault(identity, source)
+        else:
+            sources[identity] = source
     if revision is not None and all(source.folder for source in sources.values()):
         raise UsageError("Every source is on this machine, and only a Hub repo has a revision. Leave it out.")
     return list(sources.values())
+
+
+def names_a_repo(source: SourceLike) -> bool:
+    """Tell whether the source is the id of a Hub repo, and not also a path on this machine."""
+    return isinstance(source, str) and is_repo_id(source) and not Path(source).exists()
+
+
+def _flatten(given: Sources) -> list[Any]:
+    """List the sources, each of which was given by itself or in a list."""
+    named: list[Any] = []
+    for each in given:
+        if _is_several(each):
+            named.extend(each)
+        else:
+            named.append(each)
+    return named
 
 
 def _is_several(given: object) -> TypeGuard[Iterable[Any]]:
     return isinstance(given, Iterable) and not (isinstance(given, str | dict) or is_dataset(given))
 
 
-def names_a_repo(source: SourceLike) -> bool:
-    return isinstance(source, str) and is_repo_id(source) and not Path(source).exists()
+def _identity(source: Source) -> object:
+    """Return a value that is equal for two spellings of one source."""
+    if source.folder is None:
+        return source.label, source.revision
+    if source.is_lone_file:
+        return (source.folder / source.name).resolve()
+    return source.folder.resolve()
 
 
 def gather(sources: list[Source], student: str | None, on_error: OnError, *, with_reasons: bool = False) -> Study:
+    """Read the sources into one study. Without `student`, the first that a source's stamp names is the default."""
     runs: list[ComparedRun] = []
-    facts: dict[str, dict[str, str]] = {}
-    stamped = None
+    facts: ScenarioFacts = {}
+    stamped_student = None
     for source in sources:
-        corpus = Corpus(source, on_error)
-        try:
-            reading = read_runs(corpus, with_reasons)
-        except TraceError as error:
-            if len(sources) == 1:
-                raise
-            raise type(error)(f"In {source.label}: {error}", error.problems) from None
-        corpus.announce()
-        if not reading.runs:
-            raise TraceError(f"{source.label} holds no run. Give a source that has some.")
-        _check_overlap(source, reading.runs, runs)
-        names = _free_names(source, reading.runs, {run.verdict.model for run in runs})
-        runs += [replace(run, verdict=replace(run.verdict, model=names[run.verdict.model])) for run in reading.runs]
-        _merge_facts(facts, reading.scenarios, source)
-        if source.stamp and not stamped:
-            stamped = names.get(str(source.stamp.details.get("student")))
+        found = _read_source(source, on_error, with_reasons, is_one_of_several=len(sources) > 1)
+        _warn_if_disjoint(source, found.runs, runs)
+        names = _distinct_model_names(source, found.runs, taken={run.verdict.model for run in runs})
+        runs += [_with_model(run, names[run.verdict.model]) for run in found.runs]
+        _merge_facts(facts, found.scenarios, source)
+        if source.stamp and not stamped_student:
+            stamped_student = names.get(str(source.stamp.details.get("student")))
+
+    if student is None:
+        student = stamped_student
     models = sorted({run.verdict.model for run in runs})
-    student = choose_student(models, stamped if student is None else student, ", ".join(s.label for s in sources))
+    student = choose_student(models, student, ", ".join(source.label for source in sources))
     if student is None and len(models) > 1:
         warn(no_student_message(models))
+
     runs.sort(key=lambda run: run.verdict.key)
-    return Study(sources, runs, {run.verdict.scenario: facts.get(run.verdict.scenario, {}) for run in runs}, student)
+    scenarios = {run.verdict.scenario: facts.get(run.verdict.scenario, {}) for run in runs}
+    return Study(sources, runs, scenarios, student)
 
 
-def _check_overlap(source: Source, runs: list[ComparedRun], earlier: list[ComparedRun]) -> None:
-    if earlier and {run.verdict.scenario for run in runs}.isdisjoint(run.verdict.scenario for run in earlier):
+def _read_source(source: Source, on_error: OnError, with_reasons: bool, is_one_of_several: bool) -> SourceRuns:
+    """Read a source's runs and announce its problems. Among several sources, an error says which one it is in."""
+    corpus = Corpus(source, on_error)
+    try:
+        found = read_runs(corpus, with_reasons)
+    except TraceError as error:
+        if not is_one_of_several:
+            raise
+        raise type(error)(f"In {source.label}: {error}", error.problems) from None
+    corpus.announce()
+    if not found.runs:
+        raise TraceError(f"{source.label} holds no run. Give a source that has some.")
+    return found
+
+
+def _warn_if_disjoint(source: Source, runs: list[ComparedRun], earlier: list[ComparedRun]) -> None:
+    """Warn if a source shares no scenario with the earlier ones."""
+    scenarios = {run.verdict.scenario for run in runs}
+    if earlier and scenarios.isdisjoint(run.verdict.scenario for run in earlier):
         warn(
             f"{source.label} shares no scenario with the earlier sources, so nothing can be paired: it has names "
             f"like {runs[0].verdict.scenario!r}, and they like {earlier[0].verdict.scenario!r}. Rename them if they "
@@ -135,12 +183,11 @@ def _check_overlap(source: Source, runs: list[ComparedRun], earlier: list[Compar
         )
 
 
-def _free_names(source: Source, runs: list[ComparedRun], taken: set[str]) -> dict[str, str]:
-    """A name for each model of the source: its own, or `model@source` if an earlier source has it."""
+def _distinct_model_names(source: Source, runs: list[ComparedRun], taken: set[str]) -> dict[str, str]:
+    """Choose a name for each model of the source: its own, or `model@source` if an earlier source has it."""
     names = {run.verdict.model: run.verdict.model for run in runs}
     for model in sorted(taken & set(names)):
-        options = (f"{model}@{source.name}{number if number > 1 else ''}" for number in count(1))
-        names[model] = next(name for name in options if name not in taken and name not in names.values())
+        names[model] = _unused_name(f"{model}@{source.name}", taken | set(names.values()))
         warn(
             f"An earlier source also has a model {model!r}, so the one in {source.label} is kept apart as "
             f"{names[model]!r}. Use that name for student= (--student), or rename the model."
@@ -148,11 +195,27 @@ def _free_names(source: Source, runs: list[ComparedRun], taken: set[str]) -> dic
     return names
 
 
-def _merge_facts(facts: dict[str, dict[str, str]], new: dict[str, dict[str, str]], source: Source) -> None:
-    clashes = [s for s, values in new.items() if any(facts.get(s, {}).get(k, v) != v for k, v in values.items())]
+def _unused_name(wanted: str, taken: set[str]) -> str:
+    """Return the wanted name, with a number from 2 on after it if it is taken."""
+    name = wanted
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"{wanted}{number}"
+    return name
+
+
+def _with_model(run: ComparedRun, model: str) -> ComparedRun:
+    return replace(run, verdict=replace(run.verdict, model=model))
+
+
+def _merge_facts(facts: ScenarioFacts, new: ScenarioFacts, source: Source) -> None:
+    """Add a source's facts to those of the earlier sources. Where they clash, the earlier ones count."""
+    clashes = [scenario for scenario, values in new.items() if changed_facts(facts.get(scenario, {}), values)]
     if clashes:
         warn(
             f"{source.label} gives {clashes[0]} another task or stratum than an earlier source, whose values are "
             "used. Check that the sources mean the same scenarios."
         )
-    facts |= {scenario: values | facts.get(scenario, {}) for scenario, values in new.items()}
+    for scenario, values in new.items():
+        facts[scenario] = values | facts.get(scenario, {})

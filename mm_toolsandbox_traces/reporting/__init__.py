@@ -1,1 +1,1 @@
-"""The static site: an overview, and a page for each scenario that shows any two runs side by side."""
+"""Write the static site: an overview, and a page for each scenario that shows any two runs side by side."""

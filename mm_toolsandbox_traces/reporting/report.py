@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import msgspec
@@ -10,15 +11,15 @@ import msgspec
 from .. import __version__
 from ..analysis import formatting
 from ..analysis.stats import summarise
-from ..analysis.study import gather, open_sources
+from ..analysis.study import Study, gather, open_sources
 from ..jsontext import dumps
-from ..output import atomic_folder
+from ..output import Output, atomic_folder
 from ..problems import OnError, counted
 from ..sources.sample import SAMPLE_NOTICE
 from ..sources.source import SourceLike
 from .links import ImageLinks, page_names
 from .overview import overview
-from .scenario import run_views
+from .scenario import View, run_views
 from .search import catalogue, searched_texts
 
 _HERE = Path(__file__).parent
@@ -41,44 +42,62 @@ def report(
     """
     opened = open_sources(sources, revision, token)
     with atomic_folder(out, "report") as output:
-        links = ImageLinks(opened, image_dir, output if copy_images else None)
+        links = ImageLinks(opened, image_dir, copy_to=output if copy_images else None)
         study = gather(opened, student, on_error, with_reasons=True)
-        document, pages = summarise(study), page_names(study.scenarios)
-        ranked = list(document["models"])
-        models = sorted(ranked, key=lambda model: -(document["models"][model]["pass_rate"] or 0))
-        templates = _templates()
-        templates.globals |= {"stats": document, "models": models, "pages": pages}
-
-        def render(template: str, **context: object) -> bytes:
-            return templates.get_template(template).render(context).encode(errors="replace")
-
-        grid = overview(study, document)
-        output.write("index.html", render("overview.html", root="", **grid))
-        names, texts = list(study.scenarios), []
-        for number, (name, runs) in enumerate(study.by_scenario.items()):
-            views = run_views(sorted(runs, key=lambda run: ranked.index(run.verdict.model)), study, ranked, links)
-            texts.append(searched_texts(views))
-            page = render(
-                "scenario.html",
-                root="../",
-                name=name,
-                number=number,
-                facts=study.scenarios[name],
-                previous=names[number - 1] if number else None,
-                next=names[number + 1] if number + 1 < len(names) else None,
-            )
-            # The JSON is nearly all of a page, so it goes in as bytes. Without a `<`, it cannot end its element.
-            output.write(pages[name], page.replace(b"<!--runs-->", _json(views).replace(b"<", b"\\u003c")))
-        output.write("assets/catalogue.js", b"const CATALOGUE = %b;" % _json(catalogue(grid["rows"], pages)))
-        output.write("assets/searched.js", b"const SEARCHED = %b;" % _json(texts))
-        for asset in sorted((_HERE / "assets").iterdir()):
-            output.write(f"assets/{asset.name}", asset.read_bytes())
-        output.details["invented"] = document["invented"]
+        _write_site(output, study, links)
     links.announce()
     return output.target / "index.html"
 
 
-def _templates() -> jinja2.Environment:
+def _write_site(output: Output, study: Study, links: ImageLinks) -> None:
+    """Write the overview, a page for each scenario, and the scripts and styles that they load."""
+    document = summarise(study)
+    pages = page_names(study.scenarios)
+    templates = _templates(document, pages)
+
+    variables = overview(study, document)
+    output.write("index.html", _render(templates, "overview.html", root="", **variables))
+
+    models = list(document["models"])
+    scenarios = list(study.scenarios)
+    texts = []
+    for number, scenario in enumerate(scenarios):
+        views = run_views(study, scenario, models, links)
+        texts.append(searched_texts(views))
+        page = _render(
+            templates,
+            "scenario.html",
+            root="../",
+            name=scenario,
+            number=number,
+            facts=study.scenarios[scenario],
+            previous=_scenario_at(scenarios, number - 1),
+            next=_scenario_at(scenarios, number + 1),
+        )
+        output.write(pages[scenario], _with_runs(page, views))
+
+    output.write("assets/catalogue.js", b"const CATALOGUE = %b;" % _json(catalogue(variables["rows"], pages)))
+    output.write("assets/searched.js", b"const SEARCHED = %b;" % _json(texts))
+    for asset in sorted((_HERE / "assets").iterdir()):
+        output.write(f"assets/{asset.name}", asset.read_bytes())
+    output.details["invented"] = document["invented"]
+
+
+def _scenario_at(scenarios: list[str], number: int) -> str | None:
+    """Return the scenario with this number, or None before the first and after the last."""
+    if 0 <= number < len(scenarios):
+        return scenarios[number]
+    return None
+
+
+def _with_runs(page: bytes, views: list[View]) -> bytes:
+    """Put the runs into a scenario's page as JSON. That is nearly all of a page, so it goes in as bytes."""
+    runs = _json(views).replace(b"<", b"\\u003c")  # without a `<`, it cannot end its element
+    return page.replace(b"<!--runs-->", runs)
+
+
+def _templates(document: dict[str, Any], pages: dict[str, str]) -> jinja2.Environment:
+    """Set up Jinja with the filters and the variables that every page has."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE / "templates"),
         autoescape=True,
@@ -88,11 +107,30 @@ def _templates() -> jinja2.Environment:
         auto_reload=False,
     )
     templates.filters |= {
-        each.__name__: each for each in (formatting.decimal, formatting.span, formatting.p_value, formatting.size)
+        "decimal": formatting.decimal,
+        "span": formatting.span,
+        "p_value": formatting.p_value,
+        "size": formatting.size,
+        "counted": counted,
     }
-    templates.filters["counted"] = counted
-    templates.globals |= {"version": __version__, "notice": SAMPLE_NOTICE, "meanings": formatting.BUCKETS}
+    templates.globals |= {
+        "version": __version__,
+        "notice": SAMPLE_NOTICE,
+        "meanings": formatting.BUCKETS,
+        "stats": document,
+        "models": _strongest_first(document["models"]),
+        "pages": pages,
+    }
     return templates
+
+
+def _strongest_first(figures: dict[str, dict[str, Any]]) -> list[str]:
+    """Order the models by pass rate."""
+    return sorted(figures, key=lambda model: figures[model]["pass_rate"] or 0, reverse=True)
+
+
+def _render(templates: jinja2.Environment, template: str, **variables: object) -> bytes:
+    return templates.get_template(template).render(variables).encode(errors="replace")
 
 
 def _json(value: object) -> bytes:

@@ -1,4 +1,4 @@
-"""What the filters look through. It lies in two scripts beside the pages, so that the overview stays small."""
+"""Collect what the filters look through. It lies in two scripts beside the pages, so that the overview stays small."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +7,10 @@ from .scenario import View
 
 
 def catalogue(rows: list[dict[str, Any]], pages: dict[str, str]) -> list[dict[str, Any]]:
-    """The rows of the overview's grid, by which a scenario's page also finds the next one in a filtered set."""
+    """Describe the rows of the overview's grid for its filters.
+
+    A scenario's page also reads them, to find the next page in a filtered set.
+    """
     return [
         {
             "name": row["name"],
@@ -22,14 +25,19 @@ def catalogue(rows: list[dict[str, Any]], pages: dict[str, str]) -> list[dict[st
 
 
 def searched_texts(runs: list[View]) -> list[tuple[str, str]]:
-    """Each run's key, with its calls and results."""
-    return [(run["key"], "\n".join(_texts(run["trace"]))) for run in runs if run["trace"]]
+    """Return the key of each run that has a trace, with its calls and results as one text."""
+    return [(run["key"], "\n".join(_calls_and_results(run["trace"]))) for run in runs if run["trace"]]
 
 
-def _texts(trace: View) -> Iterator[str]:
-    for turn in trace["turns"]:
-        for step in turn["steps"]:
-            for call in step.get("calls", ()):
+def _calls_and_results(trace: View) -> Iterator[str]:
+    for segment in trace["turns"]:
+        for step in segment["steps"]:
+            if "calls" not in step:  # a result that follows no step
+                yield step["text"]
+                continue
+            for call in step["calls"]:
                 yield call["name"]
-                yield from (f"{name} {value}" for name, value, _ in call["arguments"])
-            yield from (result["text"] for result in step.get("results", [step]))
+                for name, value, _is_string in call["arguments"]:
+                    yield f"{name} {value}"
+            for result in step["results"]:
+                yield result["text"]

@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from mm_toolsandbox_traces.analysis.alignment import is_lookup
+from mm_toolsandbox_traces.analysis.alignment.prepared import is_lookup
 from mm_toolsandbox_traces.analysis.study import gather, open_sources
 from tests.invented import call, record, turns, write_dataset
 
@@ -72,7 +72,7 @@ def test_no_pair_marks_a_search_with_an_equal_result_and_every_step_has_one_row(
                     assert pairs[side][number][1] not in [result for _, result in pairs[1 - side]]
             for side, run in enumerate(both):
                 places = [
-                    (turn[side], row[side]) for turn, rows in found.turns for row in rows if row[side] is not None
+                    (turn[side], row[side]) for turn, rows in found.segments for row in rows if row[side] is not None
                 ]
                 assert places == sorted(set(places))
                 assert len(places) == len(run.trace.steps)
@@ -110,7 +110,7 @@ def test_the_rules(tmp_path, teacher, student, expected):
 def test_turns_and_steps_stand_level_across_extra_ones(tmp_path):
     asks = [("assistant", "Which bill?"), ("user", "Mine.")]
     study = study_of(two_runs(tmp_path, step("get_bill") + PAY, asks + step("pay", amount=6)))
-    assert study.alignment(*study.runs).turns == [((None, 0), [(None, 0)]), ((0, 1), [(0, None), (1, 0), (2, 1)])]
+    assert study.alignment(*study.runs).segments == [((None, 0), [(None, 0)]), ((0, 1), [(0, None), (1, 0), (2, 1)])]
 
 
 def test_lookups_are_known_by_whole_words_of_their_names():

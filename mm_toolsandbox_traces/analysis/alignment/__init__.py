@@ -1,0 +1,5 @@
+"""Align two runs as a diff does, and find the first call in which they really differ. This is a heuristic.
+
+Start at `align.align`. It takes two runs from `prepared`, pairs their calls with `pairing`, sets their segments and
+steps side by side with `levelling`, and marks the calls that `difference` picks.
+"""

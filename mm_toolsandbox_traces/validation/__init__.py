@@ -1,1 +1,1 @@
-"""Every problem of a source at once: the rules across its files, and its images."""
+"""Find every problem of a source at once: in its records, between its files, and in its images."""

@@ -12,7 +12,7 @@ _UPDATE = "The records count. Bring the table up to date."
 
 
 def run_disagreements(index: Index, table: Table) -> Iterator[Problem]:
-    """For `runs` or `results`."""
+    """Yield a warning wherever the table `runs` or `results` disagrees with the records."""
     join = index.join(table)
     yield from join.warnings()
     if join.missing_columns:
@@ -20,7 +20,8 @@ def run_disagreements(index: Index, table: Table) -> Iterator[Problem]:
     for key in join.strays:
         yield join.warning(f"There is no record of {run_name(key)}. {_UPDATE}", join.latest[key])
     for key, row in join.rows.items():
-        if table.key("pass") and key in join.records and row.passed != join.records[key].passed:
+        can_compare = table.key("pass") and key in join.records
+        if can_compare and row.passed != join.records[key].passed:
             yield join.verdict_warning(key, "The record counts.")
     if join.unlisted:
         yield join.warning(
@@ -29,37 +30,60 @@ def run_disagreements(index: Index, table: Table) -> Iterator[Problem]:
 
 
 def scenario_disagreements(index: Index, table: Table) -> Iterator[Problem]:
-    if (key := table.key("scenario")) is None:
-        yield Problem(
-            "warning", "It has no column scenario, so it is not compared with the records. Add it.", table.file
-        )
+    """Yield a warning wherever the table `scenarios` disagrees with the verdicts, or lacks a scenario."""
+    scenario_column = table.key("scenario")
+    if scenario_column is None:
+        message = "It has no column scenario, so it is not compared with the records. Add it."
+        yield Problem("warning", message, table.file)
         return
-    columns = {name.lower(): name for name in table.types}
+
+    columns = {column.lower(): column for column in table.types}
     for number, row in enumerate(table.rows):
-        for model, by_scenario in index.statuses.items():
-            computed = {f"{model}_status": by_scenario.get(row[key])}
-            computed[f"bucket_vs_{model}"] = _bucket(index, model, row[key])
-            for name, value in computed.items():
-                column = columns.get(name.lower())
-                if column and value and row[column] is not None and str(row[column]).lower() != value:
-                    message = f"It says {row[column]!r} for {row[key]}, but the verdicts give {value!r}. {_UPDATE}"
-                    yield Problem("warning", message, table.file, table.line(number), path=f"$.{column}")
-    if absent := sorted({verdict.scenario for verdict in index.recorded} - {row[key] for row in table.rows}):
+        scenario = row[scenario_column]
+        for name, computed in _computed_cells(index, scenario):
+            column = columns.get(name.lower())
+            if not column or not computed:
+                continue
+            stated = row[column]
+            if stated is not None and str(stated).lower() != computed:
+                message = f"It says {stated!r} for {scenario}, but the verdicts give {computed!r}. {_UPDATE}"
+                yield Problem("warning", message, table.file, table.line(number), path=f"$.{column}")
+
+    recorded = {verdict.scenario for verdict in index.recorded}
+    listed = {row[scenario_column] for row in table.rows}
+    absent = sorted(recorded - listed)
+    if absent:
         message = f"It has no row for {counted(len(absent), 'scenario')}, such as {absent[0]}. {_UPDATE}"
         yield Problem("warning", message, table.file)
 
 
+def _computed_cells(index: Index, scenario: str) -> Iterator[tuple[str, str | None]]:
+    """Yield each column of a scenario's row that follows from the verdicts, with the value that they give."""
+    for model, statuses in index.statuses.items():
+        yield f"{model}_status", statuses.get(scenario)
+        yield f"bucket_vs_{model}", _computed_bucket(index, model, scenario)
+
+
 def bucket_disagreements(index: Index) -> Iterator[Problem]:
+    """Yield a warning for each record that states another bucket than the verdicts give."""
     for verdict in index.recorded:
-        stated, computed = verdict.meta["bucket"], _bucket(index, verdict.model, verdict.scenario)
+        stated = verdict.meta["bucket"]
+        computed = _computed_bucket(index, verdict.model, verdict.scenario)
         if stated is not None and computed is not None and stated != computed:
             message = f"The bucket is {stated!r}, but the verdicts give {computed!r}. Fix it."
             yield Problem("warning", message, verdict.file, verdict.line, verdict.id, "$.meta.bucket")
 
 
-def _bucket(index: Index, teacher: str, scenario: str) -> str | None:
-    """None where there is nothing to compare. Published buckets are against the default student, if there is one."""
-    student, found = index.student, index.statuses
-    if student is None or student == teacher or choose_student(list(found), None, "") not in (None, student):
+def _computed_bucket(index: Index, teacher: str, scenario: str) -> str | None:
+    """Return the bucket that the verdicts give, or None where there is nothing to compare."""
+    student = index.student
+    statuses = index.statuses
+    if student is None or student == teacher:
         return None
-    return bucket(found[teacher][scenario], found[student][scenario]) if scenario in found[teacher] else None
+    # Published buckets are against the default student, if there is one.
+    default_student = choose_student(list(statuses), None, "")
+    if default_student is not None and default_student != student:
+        return None
+    if scenario not in statuses[teacher]:
+        return None
+    return bucket(statuses[teacher][scenario], statuses[student][scenario])

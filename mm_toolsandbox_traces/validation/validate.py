@@ -1,4 +1,4 @@
-"""`validate`."""
+"""Read a whole source and list all its problems: the function `validate`."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -19,9 +19,10 @@ from ..sources.configs import stored_parts
 from ..sources.source import Source, SourceLike
 from ..templates.chat import CANNOT_EXPORT
 from .agreement import bucket_disagreements, run_disagreements, scenario_disagreements
-from .steps import StepCheck
+from .per_step import StepCheck
 
 SKIPPED = "Skipped. "
+"""With `on_error="skip"`, an error of a record becomes a warning that opens with this."""
 
 
 @dataclass
@@ -54,7 +55,9 @@ def validate(
     With `on_error="skip"`, a record that the other functions would skip is a warning, and not an error.
     """
     opened = open_source(source, revision=revision, token=token)
-    folders = None if image_dir is None else ImageFolders.of(image_dir, opened.folder)
+    folders = None
+    if image_dir is not None:
+        folders = ImageFolders.of(image_dir, opened.folder)
     validator = Validator(opened, on_error, student)
     for _ in validator.read_all():
         pass
@@ -62,90 +65,138 @@ def validate(
 
 
 class Validator(Corpus):
-    """A reading that keeps every problem, and compares the files with each other."""
+    """A corpus that keeps every problem, and compares the files with each other. Call `read_all`, then `result`."""
 
     def __init__(self, source: Source, on_error: OnError, student: str | None) -> None:
         check_on_error(on_error)
         super().__init__(source, "skip", student)
-        self._skips, self._records, self._refused = on_error == "skip", 0, dict[str, None]()
-        self._checks = {model: StepCheck() for model in source.models}
-        self._first_uses: dict[str, Problem] = {}
         self.skipped: list[Problem] = []
+        """The first error of each bad record."""
+        self._errors_are_warnings = on_error == "skip"
+        self._record_count = 0
+        self._step_checks = {model: StepCheck() for model in source.models}
+        self._not_exportable: list[str] = []
+        self._first_uses: dict[str, Problem] = {}
+        """Where each image is first used, as an error that has no message yet."""
 
     def read_all(self) -> Iterator[Entry | Run]:
-        """Every stored record and every run, in one pass."""
+        """Check and yield every stored record, and yield every run, in one pass."""
         for found in self.read(stored_parts(self.source)):
             if isinstance(found, Entry) and found.row:
-                self._check(found, found.row)
+                self._check_step_id(found, found.row)
+                self._compare_grains(found, found.row)
+                self._note_first_uses(found, found.row)
+                self._check_exportable(found, found.row)
             yield found
 
     def result(self, folders: ImageFolders | None = None) -> Validation:
-        # A record with an error is as good as absent, and would only set off these rules as well.
-        if is_whole := not self.skipped:
+        """Run the checks that need all records, and with `folders` check the images. Return all that was found."""
+        # A record with an error is as good as absent, and would only set off the comparisons as well.
+        has_every_record = not self.skipped
+        if has_every_record:
             for model, files in self.source.traces["per_step"].items():
-                self.problems += self._checks[model].missing_steps(files[0].name)
+                self.problems += self._step_checks[model].missing_steps(files[0].name)
         if not self.source.is_lone_file:
-            self.problems += list(_index_problems(self.index, compare=is_whole))
-        problems = [*self.problems, *(_image_problems(folders, self._first_uses) if folders else ())]
-        return Validation(self._records, list(dict.fromkeys(problems)), list(self._refused))
+            # Reading a table adds warnings of its own to `problems`, and those come first.
+            index_problems = list(_index_problems(self.index, compare=has_every_record))
+            self.problems += index_problems
+
+        problems = list(self.problems)
+        if folders is not None:
+            problems += _image_problems(folders, self._first_uses)
+        return Validation(
+            records=self._record_count,
+            problems=list(dict.fromkeys(problems)),
+            not_exportable=list(dict.fromkeys(self._not_exportable)),
+        )
 
     def _accept(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        """Yield the good records, and keep every problem of each record, where a plain corpus keeps one error."""
         for entry in entries:
-            self._records += entry.line is not None
+            if entry.line is not None:
+                self._record_count += 1
             if entry.problems and entry.problems[0].severity == "error":
                 self.skipped.append(entry.problems[0])
-                if self._skips:
-                    self.problems += (
-                        replace(p, severity="warning", message=SKIPPED + p.message) for p in entry.problems
-                    )
+                if self._errors_are_warnings:
+                    self.problems += map(_as_skipped, entry.problems)
                     continue
             self.problems += entry.problems
             if entry.row:
                 yield entry
 
-    def _check(self, entry: Entry, row: Row) -> None:
-        part = entry.shard.part
+    def _check_step_id(self, entry: Entry, row: Row) -> None:
         if row["step"] == 0 and row["id"].endswith("_step1"):
             message = (
                 "Its id counts steps from 1, and `steps`, `replay` and `score` count from 0. Use the ids of `steps`."
             )
             self.problems.append(entry.problem("warning", "$.id", message))
+
+    def _compare_grains(self, entry: Entry, row: Row) -> None:
+        """Compare a per-step row with its whole run, or keep a whole run for the per-step rows that will follow."""
+        part = entry.shard.part
         if part.grain == "per_step":
-            self.problems += self._checks[part.model].check_step(entry, row)
+            self.problems += self._step_checks[part.model].check_step(entry, row)
         elif part.model in self.source.traces["per_step"] and not self.source.is_lone_file:
-            self._checks[part.model].add_run(row)
-        is_refused = any(problem.path == "$.image" and CANNOT_EXPORT in problem.message for problem in entry.problems)
+            self._step_checks[part.model].add_run(row)
+
+    def _note_first_uses(self, entry: Entry, row: Row) -> None:
         for position, path in enumerate(row["image"]):
             if path not in self._first_uses:
                 self._first_uses[path] = entry.problem("error", f"$.image[{position}]", "")
-            if refusal := address_fault(path):
+
+    def _check_exportable(self, entry: Entry, row: Row) -> None:
+        """Note the row's run if an export would refuse it for its images."""
+        part = entry.shard.part
+        if part.whole_runs:  # its run is checked in the full file
+            return
+        is_refused = any(problem.path == "$.image" and CANNOT_EXPORT in problem.message for problem in entry.problems)
+        for position, path in enumerate(row["image"]):
+            refusal = address_fault(path)
+            if refusal:
                 is_refused = True
-                if not part.whole_runs:
-                    self.problems.append(entry.problem("warning", f"$.image[{position}]", refusal))
-        if is_refused and not part.whole_runs:
-            self._refused[row["id"] if part.grain == "full" else run_id(row["id"])] = None
+                self.problems.append(entry.problem("warning", f"$.image[{position}]", refusal))
+        if is_refused:
+            self._not_exportable.append(row["id"] if part.grain == "full" else run_id(row["id"]))
+
+
+def _as_skipped(problem: Problem) -> Problem:
+    return replace(problem, severity="warning", message=SKIPPED + problem.message)
 
 
 def _index_problems(index: Index, compare: bool) -> Iterator[Problem]:
+    """Yield the errors in reading each index table. With `compare`, also yield where it disagrees with the records."""
     for name in ("runs", "results", "scenarios", "buckets"):
         try:
-            if name != "buckets" or index.student:
+            can_be_made = name != "buckets" or index.student  # there are no buckets without a student
+            if can_be_made:
                 index.table(name)
-            if compare and name == "buckets":
-                yield from bucket_disagreements(index)
-            elif compare and (table := index.published(name)):
-                yield from (scenario_disagreements if name == "scenarios" else run_disagreements)(index, table)
+            if compare:
+                yield from _disagreements(index, name)
         except TraceError as error:
             if not error.problems:
                 raise
             yield from error.problems
 
 
+def _disagreements(index: Index, name: str) -> Iterable[Problem]:
+    """Compare what the source publishes of this table with the records."""
+    if name == "buckets":
+        return bucket_disagreements(index)
+    table = index.published(name)
+    if table is None:
+        return ()
+    if name == "scenarios":
+        return scenario_disagreements(index, table)
+    return run_disagreements(index, table)
+
+
 def _image_problems(folders: ImageFolders, first_uses: dict[str, Problem]) -> Iterator[Problem]:
-    for path, place in first_uses.items():
+    """Yield an error for each image that is missing or does not decode, at the place of its first use."""
+    for path, first_use in first_uses.items():
         try:
-            if (file := folders.find(path)) is None:
+            file = folders.find(path)
+            if file is None:
                 raise RecordFault(f"The image {path} is missing. {HOW_TO_GET}")
             check_image(file, decode=True)
         except RecordFault as fault:
-            yield replace(place, message=fault.message)
+            yield replace(first_use, message=fault.message)

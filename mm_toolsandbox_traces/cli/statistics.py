@@ -1,4 +1,4 @@
-"""The document of `stats` as tables."""
+"""Print the document of `stats` as tables."""
 
 from collections import Counter
 from typing import Any
@@ -9,124 +9,158 @@ from ..problems import counted
 from .terminal import say_line, say_section
 
 Document = dict[str, Any]
-_TOOLS_SHOWN, _RUNS_SHOWN = 5, 10
+
+_TOOLS_SHOWN = 5
+_RUNS_SHOWN = 10
+_P_VALUE_WIDTH = len("<0.001")
 
 
 def say_statistics(document: Document) -> None:
-    sources = ", ".join(document["sources"]) + (" (with invented data)" if document["invented"] else "")
+    """Print a line on the sources, and then each section that has something to show."""
+    sources = ", ".join(document["sources"])
+    if document["invented"]:
+        sources += " (with invented data)"
     say_line(f"{sources}: {counted(len(document['runs']), 'run')} of {counted(document['scenarios'], 'scenario')}")
-    for section in (_rates, _repeats, _differences, _buckets, _breakdowns, _signals, _tools, _first_differences):
-        section(document)
+    _say_rates(document)
+    _say_pass_at_k(document)
+    _say_differences(document)
+    _say_buckets(document)
+    _say_breakdowns(document)
+    _say_signals(document)
+    _say_sizes(document)
+    _say_tool_errors(document)
+    _say_first_differences(document)
 
 
-def _rates(document: Document) -> None:
-    rows = (
+def _say_rates(document: Document) -> None:
+    header = ("model", "passes", "rate", "stderr", "95% interval", "spread", "stable/unstable/fail")
+    rows = [
         (
-            name + (" (partial)" if model["partial"] else ""),
+            f"{name} (partial)" if model["partial"] else name,
             f"{model['passes']}/{model['runs']}",
-            *(decimal(model["pass_rate"]), decimal(model["stderr"]), span(model["interval"])),
+            decimal(model["pass_rate"]),
+            decimal(model["stderr"]),
+            span(model["interval"]),
             decimal(model["spread"]),
             f"{model['stable']}/{model['unstable']}/{model['fail']}",
         )
         for name, model in document["models"].items()
-    )
-    say_section(
-        "PASS RATE, pooled over runs",
-        ("model", "passes", "rate", "stderr", "95% interval", "spread", "stable/unstable/fail"),
-        rows,
-        "stderr is over scenarios. spread is half the range of the repetition means, not a standard error.",
-        *caveats(document["models"]),
-    )
+    ]
+    legend = "stderr is over scenarios. spread is half the range of the repetition means, not a standard error."
+    say_section("PASS RATE, pooled over runs", header, rows, legend, *caveats(document["models"]))
 
 
-def _repeats(document: Document) -> None:
-    rows = (
-        (name, int(k), decimal(model["pass_at_k"][k]), decimal(model["pass_hat_k"][k]), scenarios)
-        for name, model in document["models"].items()
-        for k, scenarios in model["scenarios_at_k"].items()
-        if scenarios
-    )
+def _say_pass_at_k(document: Document) -> None:
+    rows = []
+    for name, model in document["models"].items():
+        for k, scenarios in model["scenarios_at_k"].items():
+            if scenarios:
+                rows.append((name, int(k), decimal(model["pass_at_k"][k]), decimal(model["pass_hat_k"][k]), scenarios))
     title = "ANY OF k RUNS PASSES (pass@k), ALL k PASS (pass^k), averaged over the scenarios with k runs"
     say_section(title, ("model", "k", "pass@k", "pass^k", "scenarios"), rows)
 
 
-def _differences(document: Document) -> None:
-    rows = (
+def _say_differences(document: Document) -> None:
+    header = ("models", "difference", "stderr", "95% interval", "p", "scenarios", "better/worse")
+    rows = [
         (
             f"{pair['model']} - {pair['minus']}",
-            *(decimal(pair["difference"], "+"), decimal(pair["stderr"]), span(pair["interval"], "+")),
-            *(p_value(pair["p_value"]).rjust(6), pair["scenarios"], f"{pair['better']}/{pair['worse']}"),
+            decimal(pair["difference"], "+"),
+            decimal(pair["stderr"]),
+            span(pair["interval"], "+"),
+            p_value(pair["p_value"]).rjust(_P_VALUE_WIDTH),
+            pair["scenarios"],
+            f"{pair['better']}/{pair['worse']}",
         )
         for pair in document["differences"]
-    )
-    header = ("models", "difference", "stderr", "95% interval", "p", "scenarios", "better/worse")
+    ]
     say_section("PAIRED DIFFERENCES, over the scenarios that both models ran", header, rows)
 
 
-def _buckets(document: Document) -> None:
-    counts = {teacher: Counter(found.values()) for teacher, found in document["buckets"].items()}
-    rows = (
-        (f"{bucket}: {meaning}", *(each[bucket] for each in counts.values()))
-        for bucket, meaning in BUCKETS.items()
-        if counts and (bucket.isdigit() or any(each[bucket] for each in counts.values()))
-    )
-    say_section(f"BUCKETS, with {document['student']} as the student", ("scenarios in bucket", *counts), rows)
+def _say_buckets(document: Document) -> None:
+    """Print how many scenarios each teacher has in each bucket. A bucket without a number is left out if empty."""
+    by_teacher = {teacher: Counter(buckets.values()) for teacher, buckets in document["buckets"].items()}
+    if not by_teacher:
+        return
+    rows = []
+    for bucket, meaning in BUCKETS.items():
+        counts = [scenarios[bucket] for scenarios in by_teacher.values()]
+        if bucket.isdigit() or any(counts):
+            rows.append((f"{bucket}: {meaning}", *counts))
+    say_section(f"BUCKETS, with {document['student']} as the student", ("scenarios in bucket", *by_teacher), rows)
 
 
-def _breakdowns(document: Document) -> None:
+def _say_breakdowns(document: Document) -> None:
     for stratum, groups in document["breakdowns"].items():
+        rows = []
+        for value, group in groups.items():
+            rates = [_rate_and_fraction(figures) for figures in group["models"].values()]
+            rows.append((value, group["scenarios"], *rates))
         name = stratum.replace("_", " ")
-        rows = ((value, group["scenarios"], *map(_share, group["models"].values())) for value, group in groups.items())
         say_section(f"BY {name.upper()}", (name, "scenarios", *document["models"]), rows)
 
 
-def _share(rate: Document) -> str | None:
-    return f"{decimal(rate['pass_rate'])} {rate['passes']:>2}/{rate['runs']:<2}" if rate["runs"] else None
+def _rate_and_fraction(figures: Document) -> str | None:
+    """Write a pass rate with the counts behind it, as in `0.500  6/12`."""
+    if not figures["runs"]:
+        return None
+    return f"{decimal(figures['pass_rate'])} {figures['passes']:>2}/{figures['runs']:<2}"
 
 
-def _signals(document: Document) -> None:
-    groups = [(name, kind, found) for name, kinds in document["signals"].items() for kind, found in kinds.items()]
-    say_section(
-        "FAILURE SIGNALS: runs that show each. These are heuristics, not verdicts",
-        ("model", "verdict", "runs", *LABELS.values()),
-        ((name, kind, found["runs"], *found["runs_with"].values()) for name, kind, found in groups),
-        *(f"{label}: {document['heuristics'][name]}" for name, label in LABELS.items()),
-    )
-    say_section(
-        "SIZE OF A RUN, medians",
-        ("model", "verdict", *(name.replace("_", " ") for name in SIZES)),
-        ((name, kind, *map(size, found["median"].values())) for name, kind, found in groups),
-        f"prompt growth: {document['heuristics']['prompt_growth']}",
-    )
+def _say_signals(document: Document) -> None:
+    rows = []
+    for model, by_verdict in document["signals"].items():
+        for verdict, signals in by_verdict.items():
+            rows.append((model, verdict, signals["runs"], *signals["runs_with"].values()))
+    title = "FAILURE SIGNALS: runs that show each. These are heuristics, not verdicts"
+    rules = [f"{label}: {document['heuristics'][name]}" for name, label in LABELS.items()]
+    say_section(title, ("model", "verdict", "runs", *LABELS.values()), rows, *rules)
 
 
-def _tools(document: Document) -> None:
-    rows = (
-        (model, tool, found["calls"], found["errors"], decimal(found["errors"] / found["calls"]))
-        for model, tools in document["tools"].items()
-        for tool, found in list(tools.items())[:_TOOLS_SHOWN]
-        if found["errors"]
-    )
+def _say_sizes(document: Document) -> None:
+    rows = []
+    for model, by_verdict in document["signals"].items():
+        for verdict, signals in by_verdict.items():
+            rows.append((model, verdict, *map(size, signals["median"].values())))
+    names = [name.replace("_", " ") for name in SIZES]
+    rule = f"prompt growth: {document['heuristics']['prompt_growth']}"
+    say_section("SIZE OF A RUN, medians", ("model", "verdict", *names), rows, rule)
+
+
+def _say_tool_errors(document: Document) -> None:
+    rows = []
+    for model, tools in document["tools"].items():
+        for tool in list(tools)[:_TOOLS_SHOWN]:
+            calls = tools[tool]["calls"]
+            errors = tools[tool]["errors"]
+            if errors:
+                rows.append((model, tool, calls, errors, decimal(errors / calls)))
     title = f"TOOL ERRORS, the {_TOOLS_SHOWN} tools of each model with the most"
     say_section(title, ("model", "tool", "calls", "errors", "rate"), rows, "--json has every tool.")
 
 
-def _first_differences(document: Document) -> None:
-    runs = [run for run in document["runs"] if run["first_difference"] and run["model"] == document["student"]]
-    rows = (
-        (run["scenario"], run["rep"], _place(found), f"{other['model']}/{other['rep']}", _place(other))
-        for run in runs[:_RUNS_SHOWN]
-        for found in [run["first_difference"]]
-        for other in [found["against"]]
-    )
+def _say_first_differences(document: Document) -> None:
+    student = document["student"]
+    runs = [run for run in document["runs"] if run["first_difference"] and run["model"] == student]
+    rows = []
+    for run in runs[:_RUNS_SHOWN]:
+        failed = run["first_difference"]
+        passed = failed["against"]
+        passed_run = f"{passed['model']}/{passed['rep']}"
+        rows.append((run["scenario"], run["rep"], _step_and_tool(failed), passed_run, _step_and_tool(passed)))
     say_section(
-        f"FIRST DIFFERENCE of each failed run of {document['student']} from a passed run. This is a heuristic",
+        f"FIRST DIFFERENCE of each failed run of {student} from a passed run. This is a heuristic",
         ("scenario", "rep", "its call", "passed run", "its call"),
         rows,
-        f"Showing {min(len(runs), _RUNS_SHOWN)} of {counted(len(runs), 'run')}. --json has all, and the other models.",
+        f"Showing {len(rows)} of {counted(len(runs), 'run')}. --json has all, and the other models.",
     )
 
 
-def _place(side: Document) -> str:
-    call = "no call" if side["tool"] is None else side["tool"]
-    return call if side["step"] is None else f"step {side['step']}: {call}"
+def _step_and_tool(side: Document) -> str:
+    """Write one run's side of a first difference, as in `step 5: notes_search`."""
+    tool: str | None = side["tool"]
+    if tool is None:
+        tool = "no call"
+    if side["step"] is None:
+        return tool
+    return f"step {side['step']}: {tool}"

@@ -1,4 +1,4 @@
-"""A trace as lines of plain text."""
+"""Write a trace as plain text, for `mmts show`."""
 
 import re
 from collections.abc import Iterator
@@ -7,34 +7,69 @@ from ..jsontext import dumps
 from ..reading.addresses import shown_address
 from ..tools import tool_names
 from ..trace import Trace
-from ..turns import IMAGE_MARKER, UserTurn
+from ..turns import IMAGE_MARKER, Call, Step, UserTurn
+
+_INDENT = "  "
+_LABEL_WIDTH = 10
+_UNDER_LABEL = _INDENT + " " * _LABEL_WIDTH
 
 
 def transcript(trace: Trace) -> Iterator[str]:
-    """Only our own labels start at the margin, so no text of the trace can pass for one."""
-    paths = list(map(shown_address, trace.images))
-    images = iter(paths if trace.placeholders == len(trace.images) else ())
+    """Yield the trace as pieces of text, to be joined by line breaks.
 
-    def block(label: str, text: str) -> str:
-        text = re.sub(IMAGE_MARKER, lambda _: f"[image: {next(images, '?')}]", text)
-        return f"  {label:<10}" + text.replace("\r\n", "\n").replace("\n", "\n" + " " * 12)
+    Only our own headings start at the margin, so no text of the trace can pass for one.
+    """
+    paths = [shown_address(path) for path in trace.images]
+    can_place_images = trace.placeholders == len(trace.images)
+    images = iter(paths if can_place_images else [])
 
-    yield dumps(trace.id)[1:-1]
-    yield block("meta", ", ".join(f"{key}={dumps(value)}" for key, value in trace.meta.items() if value is not None))
+    escaped_id = dumps(trace.id)[1:-1]  # as in JSON, without the quotes
+    yield escaped_id
+    meta = [f"{key}={dumps(value)}" for key, value in trace.meta.items() if value is not None]
+    yield _labelled("meta", ", ".join(meta), images)
     if trace.tools:
-        yield block("tools", ", ".join(tool_names(trace.tools)))
-    if trace.placeholders != len(trace.images):
-        yield block("images", ", ".join(paths))
+        yield _labelled("tools", ", ".join(tool_names(trace.tools)), images)
+    if not can_place_images:
+        yield _labelled("images", ", ".join(paths), images)
     if trace.system:
-        yield "\nSYSTEM\n  " + trace.system.replace("\n", "\n  ")
+        yield "\nSYSTEM"
+        yield _INDENT + trace.system.replace("\n", "\n" + _INDENT)
     for turn in trace.turns:
-        if isinstance(turn, UserTurn):
-            yield "\nTOOL" if turn.is_result else "\nUSER"
-            yield block("result" if turn.is_result else "says", turn.text)
-            continue
-        yield f"\nSTEP {turn.number}"
-        yield from (block(label, text) for label, text in (("thinks", turn.reasoning), ("says", turn.text)) if text)
-        for call in turn.calls:
-            broken = f"(broken arguments) {call.arguments}"
-            yield block("calls", f"{call.name} {broken if call.is_broken else dumps(call.arguments)}")
-        yield from (block("result", result) for result in turn.results)
+        if isinstance(turn, Step):
+            yield from _step(turn, images)
+        else:
+            yield from _user_turn(turn, images)
+
+
+def _user_turn(turn: UserTurn, images: Iterator[str]) -> Iterator[str]:
+    if turn.is_result:
+        yield "\nTOOL"
+        yield _labelled("result", turn.text, images)
+    else:
+        yield "\nUSER"
+        yield _labelled("says", turn.text, images)
+
+
+def _step(step: Step, images: Iterator[str]) -> Iterator[str]:
+    yield f"\nSTEP {step.number}"
+    if step.reasoning:
+        yield _labelled("thinks", step.reasoning, images)
+    if step.text:
+        yield _labelled("says", step.text, images)
+    for call in step.calls:
+        yield _labelled("calls", _call_text(call), images)
+    for result in step.results:
+        yield _labelled("result", result, images)
+
+
+def _call_text(call: Call) -> str:
+    if call.is_broken:
+        return f"{call.name} (broken arguments) {call.arguments}"
+    return f"{call.name} {dumps(call.arguments)}"
+
+
+def _labelled(label: str, text: str, images: Iterator[str]) -> str:
+    """Indent a text beside its label, and replace each image marker in it by the next path of `images`."""
+    text = re.sub(IMAGE_MARKER, lambda _: f"[image: {next(images, '?')}]", text)
+    text = text.replace("\r\n", "\n").replace("\n", "\n" + _UNDER_LABEL)
+    return _INDENT + label.ljust(_LABEL_WIDTH) + text

@@ -8,8 +8,9 @@ from ..templates.qwen35 import printed, unprinted
 from ..tools import Tool, declared_types
 from ..turns import Call, Step
 
-Item = TypeVar("Item")
-_TYPES: dict[str, tuple[type, ...]] = {
+_T = TypeVar("_T")
+
+_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int, float),
     "number": (int, float),
@@ -17,10 +18,11 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "array": (list,),
     "object": (dict,),
 }
+"""What a value of each JSON type may be once it is parsed."""
 
 
 class Match(NamedTuple):
-    """Each from 0 to 1. The last three mean something only where the reference makes calls."""
+    """How well a reply matches, each from 0 to 1. The last three mean something only if the reference makes calls."""
 
     action_match: float = 0.0
     tool_match: float = 0.0
@@ -28,61 +30,119 @@ class Match(NamedTuple):
     exact: float = 0.0
 
 
+class _Argument(NamedTuple):
+    tool: str
+    name: str
+    value: Any
+
+
 def match(reference: Step, reply: Step | None, tools: Sequence[Tool]) -> Match:
-    """None stands for a request that failed."""
-    if reply is not None and reply.calls == reference.calls and any(call.is_broken for call in reply.calls):
-        return Match(1.0, 1.0, 1.0, 1.0)
-    if reply is None or is_unparsable(reply, reference) or bool(reply.calls) != bool(reference.calls):
+    """Score a reply against the recorded step. A reply of None stands for a request that failed."""
+    if reply is None:
+        return Match()
+    if reply.calls == reference.calls and _has_broken_call(reply):  # it repeats a broken call to the letter
+        return Match(action_match=1.0, tool_match=1.0, argument_f1=1.0, exact=1.0)
+    is_same_action = bool(reply.calls) == bool(reference.calls)
+    if not is_same_action or is_unparsable(reply, reference):
         return Match()
 
-    def is_same_value(wanted: tuple[str, str, Any], got: tuple[str, str, Any]) -> bool:
-        return wanted[:2] == got[:2] and _is_same(wanted[2], got[2], declared_types(tools, *wanted[:2]))
-
-    def is_same_call(wanted: Call, got: Call) -> bool:
-        one, other = _values([wanted]), _values([got])
-        is_named = wanted.name == got.name and not wanted.is_broken
-        return is_named and len(one) == len(other) == _paired(one, other, is_same_value)
-
-    is_named = Counter(call.name for call in reference.calls) == Counter(call.name for call in reply.calls)
-    wanted, got = _values(reference.calls), _values(reply.calls)
-    f1 = 2 * _paired(wanted, got, is_same_value) / (len(wanted) + len(got)) if wanted or got else float(is_named)
-    is_exact = is_named and _paired(reference.calls, reply.calls, is_same_call) == len(reply.calls)
-    return Match(1.0, float(is_named), f1, float(is_exact))
+    has_same_tools = Counter(call.name for call in reference.calls) == Counter(call.name for call in reply.calls)
+    wanted = _arguments(reference.calls)
+    got = _arguments(reply.calls)
+    argument_f1 = float(has_same_tools)  # where neither has any argument
+    if wanted or got:
+        argument_f1 = 2 * _count_same_arguments(wanted, got, tools) / (len(wanted) + len(got))
+    is_exact = has_same_tools and _count_same_calls(reference.calls, reply.calls, tools) == len(reply.calls)
+    return Match(action_match=1.0, tool_match=float(has_same_tools), argument_f1=argument_f1, exact=float(is_exact))
 
 
 def is_unparsable(reply: Step, reference: Step) -> bool:
-    """It has a broken call, or it ends before it says or does anything."""
-    is_empty = not (reply.text or reply.calls) and bool(reference.text or reference.calls)
-    return is_empty or any(call.is_broken for call in reply.calls)
+    """Tell whether the reply has a broken call, or ends before it says or does anything."""
+    ends_too_soon = _is_empty(reply) and not _is_empty(reference)
+    return ends_too_soon or _has_broken_call(reply)
 
 
-def _values(calls: Sequence[Call]) -> list[tuple[str, str, Any]]:
-    return [(call.name, *item) for call in calls if isinstance(call.arguments, dict) for item in call.arguments.items()]
+def _is_empty(step: Step) -> bool:
+    return not step.text and not step.calls
 
 
-def _paired(wanted: Sequence[Item], got: Sequence[Item], is_same: Callable[[Item, Item], bool]) -> int:
-    """How many pairs there are, in any order, with each item in at most one."""
-    free = list(got)
+def _has_broken_call(step: Step) -> bool:
+    return any(call.is_broken for call in step.calls)
+
+
+def _arguments(calls: Sequence[Call]) -> list[_Argument]:
+    """List the arguments of all the calls. A broken call has none."""
+    arguments = []
+    for call in calls:
+        if isinstance(call.arguments, dict):
+            arguments += [_Argument(call.name, name, value) for name, value in call.arguments.items()]
+    return arguments
+
+
+def _count_same_calls(wanted: Sequence[Call], got: Sequence[Call], tools: Sequence[Tool]) -> int:
+    def is_same(wanted_call: Call, got_call: Call) -> bool:
+        if wanted_call.name != got_call.name or wanted_call.is_broken:
+            return False
+        wanted_arguments = _arguments([wanted_call])
+        got_arguments = _arguments([got_call])
+        if len(wanted_arguments) != len(got_arguments):
+            return False
+        return _count_same_arguments(wanted_arguments, got_arguments, tools) == len(wanted_arguments)
+
+    return _count_pairs(wanted, got, is_same)
+
+
+def _count_same_arguments(wanted: Sequence[_Argument], got: Sequence[_Argument], tools: Sequence[Tool]) -> int:
+    def is_same(wanted_argument: _Argument, got_argument: _Argument) -> bool:
+        if wanted_argument.tool != got_argument.tool or wanted_argument.name != got_argument.name:
+            return False
+        json_types = declared_types(tools, wanted_argument.tool, wanted_argument.name)
+        return _is_same_value(wanted_argument.value, got_argument.value, json_types)
+
+    return _count_pairs(wanted, got, is_same)
+
+
+def _count_pairs(wanted: Sequence[_T], got: Sequence[_T], is_same: Callable[[_T, _T], bool]) -> int:
+    """Count the wanted items that have their like in `got`, in any order. Each item is in one pair at most."""
+    unpaired = list(got)
     for item in wanted:
-        if (position := next((n for n, other in enumerate(free) if is_same(item, other)), None)) is not None:
-            del free[position]
-    return len(got) - len(free)
+        for position, candidate in enumerate(unpaired):
+            if is_same(item, candidate):
+                del unpaired[position]
+                break
+    return len(got) - len(unpaired)
 
 
-def _is_same(wanted: Any, got: Any, kinds: set[str]) -> bool:
-    """Where no schema vouches for the type, a string equals the value that the template prints so."""
-    is_vouched = len(kinds) == 1 and type(wanted) in _TYPES.get(min(kinds), ())
-    if is_vouched or isinstance(wanted, str) == isinstance(got, str):
+def _is_same_value(wanted: Any, got: Any, json_types: set[str]) -> bool:
+    """Tell whether an argument has the wanted value. `json_types` are those that its schema allows.
+
+    Where no schema vouches for the type, a string equals the value that the template prints so.
+    """
+    if _schema_vouches_for(wanted, json_types) or isinstance(wanted, str) == isinstance(got, str):
         return _is_equal(wanted, got)
-    if isinstance(wanted, str):
-        return printed(got) == wanted or (bool(kinds) and "string" not in kinds and _is_equal(unprinted(wanted), got))
-    return _is_equal(wanted, unprinted(got))
+    if isinstance(got, str):
+        return _is_equal(wanted, unprinted(got))
+    if printed(got) == wanted:
+        return True
+    schema_forbids_string = bool(json_types) and "string" not in json_types
+    return schema_forbids_string and _is_equal(unprinted(wanted), got)
+
+
+def _schema_vouches_for(value: Any, json_types: set[str]) -> bool:
+    """Tell whether the schema allows only one type, and the value has it."""
+    if len(json_types) != 1:
+        return False
+    (json_type,) = json_types
+    return type(value) in _PYTHON_TYPES.get(json_type, ())
 
 
 def _is_equal(one: Any, other: Any) -> bool:
-    """5 equals 5.0, and true does not equal 1."""
+    """Compare two JSON values: 5 equals 5.0 and NaN equals NaN, but true does not equal 1."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(_is_equal(value, other[key]) for key, value in one.items())
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(map(_is_equal, one, other))
-    return isinstance(one, bool) == isinstance(other, bool) and bool(one == other or (one != one and other != other))
+    if isinstance(one, bool) != isinstance(other, bool):
+        return False
+    are_both_nan = one != one and other != other
+    return bool(one == other or are_both_nan)

@@ -23,8 +23,8 @@ from ..steps.selection import Filters, Selection
 from ..templates.chat import CONTROL_TOKEN
 from ..templates.messages import request_messages
 from ..training.examples import nothing_chosen
-from .asking import Asker, Request
 from .journal import open_journal
+from .pool import Request, RequestPool
 from .server import Server
 
 Thinking = Literal["auto", "on", "off", "server"]
@@ -142,7 +142,7 @@ def replay(
 
         save()
         # The longest runs start first, or one of them would be left to finish alone.
-        Asker(server, save).ask((job for _, job in sorted(jobs, key=lambda job: -job[0])), concurrency)
+        RequestPool(server, save).ask((job for _, job in sorted(jobs, key=lambda job: -job[0])), concurrency)
     result.errors = len(errors)
     if errors:
         warn(

@@ -1,4 +1,4 @@
-"""`reward`."""
+"""Reward a reply in GRPO, and write the `reference` column that it is compared with."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,19 +22,22 @@ def reward(completions: Sequence[Any], reference: Sequence[str] | None = None, *
     """
     if reference is None or len(reference) != len(completions):
         raise UsageError("reward needs a `reference` for each completion. Train on the rows of `--stage grpo`.")
-    rewards = []
-    for completion, text in zip(completions, reference, strict=True):
-        wanted = loads(text)
-        step = Step(text=wanted["text"], calls=[Call(call["name"], call["arguments"]) for call in wanted["calls"]])
-        reply = completion[-1] if isinstance(completion, list) and completion else completion
-        rewards.append(match(step, parse_reply(reply, wanted["tools"]), wanted["tools"]).exact)
-    return rewards
+    return [_reward_one(completion, text) for completion, text in zip(completions, reference, strict=True)]
+
+
+def _reward_one(completion: Any, reference: str) -> float:
+    wanted = loads(reference)
+    calls = [Call(call["name"], call["arguments"]) for call in wanted["calls"]]
+    step = Step(text=wanted["text"], calls=calls)
+    reply = completion
+    if isinstance(completion, list) and completion:
+        reply = completion[-1]
+    return match(step, parse_reply(reply, wanted["tools"]), wanted["tools"]).exact
 
 
 def reference_text(step: Step, tools: list[Tool]) -> str:
-    """As JSON text, which `datasets` leaves alone. It holds the schemas of the tools that the step calls."""
+    """Write a step as JSON text, which `datasets` leaves alone, with the schemas of the tools that it calls."""
     names = [call.name for call in step.calls]
     calls = [{"name": call.name, "arguments": call.arguments} for call in step.calls]
-    return dumps(
-        {"calls": calls, "text": step.text, "tools": [t for t in tools if function_of(t).get("name") in names]}
-    )
+    called_tools = [tool for tool in tools if function_of(tool).get("name") in names]
+    return dumps({"calls": calls, "text": step.text, "tools": called_tools})

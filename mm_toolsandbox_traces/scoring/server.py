@@ -2,6 +2,7 @@
 
 import os
 import re
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,9 +10,17 @@ from ..problems import TraceError, UsageError
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 RETRIES = 5
-_REFUSED_STEP = (400, 413, 422)
-_WRONG_SETUP = "enable-auto-tool-choice|tool-call-parser|--jinja|chat_template_kwargs"
-_WRONG_MODEL = r"(?i)model_not_found|pinned to|(invalid|unknown|no such) model|model\b.{0,200}(not found|not exist)"
+
+_ENDPOINT = "/chat/completions"
+_LONGEST_COMPLAINT = 1000
+_BAD_REQUEST = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
+_BAD_KEY = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+# A complaint that names a missing option of the server: `"auto" tool choice requires --enable-auto-tool-choice`.
+_WRONG_SETUP = re.compile("enable-auto-tool-choice|tool-call-parser|--jinja|chat_template_kwargs")
+# A complaint about the model's name: `Unknown model`, or `The model qwen does not exist`.
+_WRONG_MODEL = re.compile(
+    r"model_not_found|pinned to|(invalid|unknown|no such) model|model\b.{0,200}(not found|not exist)", re.IGNORECASE
+)
 
 
 class ServerFailed(TraceError):
@@ -19,75 +28,119 @@ class ServerFailed(TraceError):
 
 
 class Server:
+    """A client of one server. The key never appears in its errors."""
+
     def __init__(self, url: str, timeout: float) -> None:
         try:
-            import openai
+            import openai  # optional
         except ImportError:
             raise UsageError("replay needs the OpenAI client. Run `pip install openai` (the extra `replay`).") from None
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or parts.query:
-            raise UsageError(
-                f"--url must look like http://localhost:8000/v1, with no password or query. Keys go in {KEY_VARIABLE}."
-            )
-        self.url, self._openai, self._key = url.rstrip("/"), openai, os.environ.get(KEY_VARIABLE, "").strip()
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise UsageError(f"{KEY_VARIABLE} holds a character that no key has. Set it again.")
+        _check_url(url)
+        self.url = url.rstrip("/")
+        self._key = _read_key()
+        self._openai = openai
         self._client = openai.OpenAI(
             base_url=self.url, api_key=self._key or "none", max_retries=RETRIES, timeout=timeout
         )
         self._was_reached = False
 
     def ask(self, body: dict[str, Any]) -> dict[str, Any]:
-        """The keys of a line of predictions: `message` with its figures, or `error`. Raises `TraceError`."""
+        """Send one request, and return the keys of its line of predictions: `message` with its figures, or `error`.
+
+        Raise `TraceError` for any failure but the server's refusal of this one step.
+        """
         try:
             answer = self._post(body)
         except self._openai.APIStatusError as error:
-            return self._refused(error.status_code, self._without_key(str(error.body or error.message))[:1000])
+            complaint = self._without_key(str(error.body or error.message))
+            return self._refusal(error.status_code, complaint[:_LONGEST_COMPLAINT])
         except self._openai.APIConnectionError as error:
-            cause = self._without_key(str(error.__cause__ or error))
-            kind = TraceError if self._was_reached else UsageError
-            raise kind(
-                f"No answer from {self.url}: {cause}. Check --url, --timeout, and that the server runs."
-            ) from None
+            raise self._no_answer(error) from None
         except ValueError:  # it is not JSON
             answer = None
-        try:
-            choice = answer["choices"][0]
-            line = {"message": dict(choice["message"]), "finish_reason": choice.get("finish_reason")}
-        except (TypeError, LookupError, ValueError):
-            raise UsageError(
-                f"{self.url} does not answer with a chat completion. Check --url: most end in /v1."
-            ) from None
-        return line | {"usage": answer.get("usage")}
+        return self._read_completion(answer)
 
     def _post(self, body: dict[str, Any]) -> Any:
-        """The typed method of the client walks every message, which takes longer than a quick server's reply."""
-        if not self._was_reached:  # a wrong URL is not worth retrying
+        """Post the request. Until the server has been reached, try once first, as a wrong URL is not worth retrying.
+
+        The typed method of the client is not used: it walks every message, which takes longer than a quick reply.
+        """
+        if not self._was_reached:
             try:
-                answer = self._client.post("/chat/completions", body=body, cast_to=object, options={"max_retries": 0})
+                answer = self._client.post(_ENDPOINT, body=body, cast_to=object, options={"max_retries": 0})
             except self._openai.APIConnectionError as error:
-                if type(error.__cause__).__name__.startswith("Connect"):
+                if _could_not_connect(error):
                     raise
             except self._openai.APIStatusError as error:
                 self._was_reached = True
-                if error.status_code != 429 and error.status_code < 500:
+                if not _is_temporary(error.status_code):
                     raise
             else:
                 self._was_reached = True
                 return answer
-        return self._client.post("/chat/completions", body=body, cast_to=object)
+        return self._client.post(_ENDPOINT, body=body, cast_to=object)
 
-    def _refused(self, status: int, said: str) -> dict[str, Any]:
-        if status in _REFUSED_STEP and re.search(_WRONG_SETUP, said):
+    def _read_completion(self, answer: Any) -> dict[str, Any]:
+        try:
+            choice = answer["choices"][0]
+            message = dict(choice["message"])
+        except (TypeError, LookupError, ValueError):
+            raise UsageError(
+                f"{self.url} does not answer with a chat completion. Check --url: most end in /v1."
+            ) from None
+        return {"message": message, "finish_reason": choice.get("finish_reason"), "usage": answer.get("usage")}
+
+    def _no_answer(self, error: Exception) -> TraceError:
+        """Explain a failed connection. If the server has never answered, the call is likely at fault."""
+        cause = self._without_key(str(error.__cause__ or error))
+        message = f"No answer from {self.url}: {cause}. Check --url, --timeout, and that the server runs."
+        if self._was_reached:
+            return TraceError(message)
+        return UsageError(message)
+
+    def _refusal(self, status: int, complaint: str) -> dict[str, Any]:
+        """Return the `error` of a line if the server refuses only this step. For any other status, raise."""
+        if status in _BAD_REQUEST and _WRONG_SETUP.search(complaint):
             advice = "Start the server with a tool parser. If it refuses chat_template_kwargs, add --thinking server."
-            raise UsageError(f"{self.url} answers {status}: {said} {advice}") from None
-        if status in _REFUSED_STEP and not re.search(_WRONG_MODEL, said):
-            return {"error": f"{status}: {said}"}
-        if status in (401, 403):
-            raise UsageError(f"{self.url} refuses the key ({status}): {said} Set {KEY_VARIABLE}.") from None
-        if status == 429 or status >= 500:
-            raise ServerFailed(f"{self.url} still answers {status} after {RETRIES} retries: {said}") from None
-        raise UsageError(f"{self.url} answers {status}: {said} Check --model, and --url: most end in /v1.") from None
+            raise UsageError(f"{self.url} answers {status}: {complaint} {advice}") from None
+        if status in _BAD_REQUEST and not _WRONG_MODEL.search(complaint):
+            return {"error": f"{status}: {complaint}"}
+        if status in _BAD_KEY:
+            raise UsageError(f"{self.url} refuses the key ({status}): {complaint} Set {KEY_VARIABLE}.") from None
+        if _is_temporary(status):
+            raise ServerFailed(f"{self.url} still answers {status} after {RETRIES} retries: {complaint}") from None
+        advice = "Check --model, and --url: most end in /v1."
+        raise UsageError(f"{self.url} answers {status}: {complaint} {advice}") from None
 
     def _without_key(self, text: str) -> str:
-        return text.replace(self._key, "...") if self._key else text
+        if not self._key:
+            return text
+        return text.replace(self._key, "...")
+
+
+def _check_url(url: str) -> None:
+    parts = urlsplit(url)
+    is_web_address = parts.scheme in ("http", "https") and parts.hostname
+    may_hold_a_secret = "@" in parts.netloc or parts.query
+    if not is_web_address or may_hold_a_secret:
+        raise UsageError(
+            f"--url must look like http://localhost:8000/v1, with no password or query. Keys go in {KEY_VARIABLE}."
+        )
+
+
+def _read_key() -> str:
+    """Return the key from the environment, or an empty string if there is none."""
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise UsageError(f"{KEY_VARIABLE} holds a character that no key has. Set it again.")
+    return key
+
+
+def _could_not_connect(error: Exception) -> bool:
+    """Tell whether no connection was made at all: the cause is then a `ConnectError` or a `ConnectTimeout`."""
+    return type(error.__cause__).__name__.startswith("Connect")
+
+
+def _is_temporary(status: int) -> bool:
+    """Tell whether the status says that the server is busy or has failed, so that a retry may help."""
+    return status == HTTPStatus.TOO_MANY_REQUESTS or status >= HTTPStatus.INTERNAL_SERVER_ERROR

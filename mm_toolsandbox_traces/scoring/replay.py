@@ -19,8 +19,8 @@ from ..steps.options import DEFAULT_SKIP, Options, Reasoning, ToolListing
 from ..steps.plan import Plan, PlannedRun, SelectionCounts, make_plan
 from ..templates.messages import prompt_tools, request_messages
 from ..turns import step_id
-from .asking import Asker, Request
 from .journal import Journal, open_journal, run_digest
+from .pool import Request, RequestPool
 from .predictions import Predictions
 from .server import Server
 
@@ -221,7 +221,7 @@ def _ask(
         report()
 
     report()
-    Asker(server, save).ask([requests.of_run(planned, missing) for planned, missing in wanted], concurrency)
+    RequestPool(server, save).ask([requests.of_run(planned, missing) for planned, missing in wanted], concurrency)
     result.errors = len(errors)
     if errors:
         warn(

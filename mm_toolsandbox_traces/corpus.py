@@ -26,7 +26,8 @@ class Corpus:
         self.on_error = on_error
         self.problems: list[Problem] = []
         """The warnings so far, and the first error of each record that was skipped."""
-        self._student = student
+        self.named_student = source.stamped_student if student is None else student
+        """The student that the caller named, or else the one that a build was made with."""
         self._verdicts: dict[str, list[Verdict]] = {}
 
     def read(self, parts: Iterable[Part]) -> Iterator[Entry | Run]:
@@ -67,12 +68,7 @@ class Corpus:
 
     @cached_property
     def index(self) -> Index:
-        return Index(self.source, self.verdicts, self.problems, self._student, self.on_error)
-
-    @property
-    def named_student(self) -> str | None:
-        """The student that the caller named, or else the one that a build was made with."""
-        return self.source.stamped_student if self._student is None else self._student
+        return Index(self.source, self.verdicts, self.problems, self.named_student, self.on_error)
 
     def announce(self) -> None:
         """Warn of the problems so far."""

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from ..tools import tool_names
 from ..trace import Trace
-from ..turns import Call, Step, UserTurn
+from ..turns import Call, Step, UserTurn, tool_names
 
 RULES = {
     "tool_errors": (

@@ -7,9 +7,9 @@ import msgspec
 
 from ..jsontext import dumps
 from ..runs import Run
-from ..tools import tool_names
+from ..templates import qwen35
 from ..trace import Row, Trace
-from ..turns import Step
+from ..turns import Step, step_id, tool_names
 from .signals import has_error, is_error, is_unknown, looping_steps, prompt_sizes, signature
 
 _RUN_COLUMNS = {"run": "string", "scenario": "string", "model": "string", "rep": "int64", "pass": "bool"}
@@ -62,7 +62,7 @@ def step_schema(table: str) -> Any:
 
 def light_trace(run: Run) -> Trace:
     """Return the run's trace with only the names of its tools, since the definitions are most of a record."""
-    if any("<function=" in turn["value"] for turn in run.row["conversations"]):  # such a call needs their types
+    if any(qwen35.FUNCTION in turn["value"] for turn in run.row["conversations"]):  # such a call needs their types
         return run.trace()
     try:
         names = msgspec.json.decode(run.row["tools"], type=list[_ToolName])
@@ -98,7 +98,7 @@ def _step_rows(trace: Trace) -> Iterator[Row]:
     for turn in trace.turns:
         if isinstance(turn, Step):
             yield {
-                "id": f"{trace.id}_step{turn.number}",
+                "id": step_id(trace.id, turn.number or 0),
                 "step": turn.number,
                 "user_turn": user_turns - 1 if user_turns else None,
                 "called": [call.name for call in turn.calls],

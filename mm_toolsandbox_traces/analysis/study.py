@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, TypeGuard
 
 from ..corpus import Corpus
-from ..index.buckets import Statuses, buckets_by_teacher, choose_student, no_student_message, statuses
+from ..index.buckets import Statuses, buckets_by_teacher, no_student_message, statuses
 from ..index.verdicts import RunKey
 from ..problems import OnError, TraceError, UsageError, warn
 from ..records.opening import is_dataset, open_source
+from ..sources.configs import choose_student
 from ..sources.source import Source, SourceLike, is_repo_id
 from ..trace import Trace
 from .alignment.align import Alignment, align
@@ -142,7 +143,7 @@ def gather(sources: list[Source], student: str | None, on_error: OnError, *, wit
         runs += [_with_model(run, names[run.verdict.model]) for run in found.runs]
         _merge_facts(facts, found.scenarios, source)
         if source.stamp and not stamped_student:
-            stamped_student = names.get(str(source.stamp.details.get("student")))
+            stamped_student = names.get(str(source.stamped_student))
 
     if student is None:
         student = stamped_student

@@ -1,4 +1,4 @@
-"""The `mmts` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+"""The `mmts` command. It calls the public functions as `mmts.NAME`, so each is imported only when it runs."""
 
 from .app import main
 

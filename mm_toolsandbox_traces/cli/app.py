@@ -65,4 +65,4 @@ def _print_version(asked: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Load, validate, publish, export and compare the MM-ToolSandbox Agent Traces."""
+    """Load, validate, publish, compare, train on and score the MM-ToolSandbox Agent Traces."""

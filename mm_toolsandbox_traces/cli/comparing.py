@@ -4,8 +4,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import mm_toolsandbox_traces as mmts
+
+from ..analysis.study import names_a_repo
 from ..sources.source import Source
 from .options import ImageDirOption, JsonOption, OnErrorOption, OutOption, RevisionOption, StudentOption, source_named
+from .statistics import say_statistics
 from .terminal import say, say_json, working
 
 SourcesArgument = Annotated[
@@ -25,13 +29,13 @@ def stats(
     as_json: JsonOption = False,
 ) -> None:
     """Compare models: pass rates, paired differences, buckets, failure signals."""
-    from ..analysis.stats import stats
-    from .statistics import say_statistics
-
     opened = _sources_named(sources, revision)
     with working("Reading"):
-        document = stats(opened, student=student, on_error=on_error, revision=revision)
-    (say_json if as_json else say_statistics)(document)
+        document = mmts.stats(opened, student=student, on_error=on_error, revision=revision)
+    if as_json:
+        say_json(document)
+    else:
+        say_statistics(document)
 
 
 def report(
@@ -46,11 +50,9 @@ def report(
     revision: RevisionOption = None,
 ) -> None:
     """Write a static site that shows any two runs side by side."""
-    from ..reporting.report import report
-
     opened = _sources_named(sources, revision)
     with working("Writing"):
-        page = report(
+        page = mmts.report(
             opened,
             out=out,
             image_dir=image_dir,
@@ -63,6 +65,4 @@ def report(
 
 
 def _sources_named(texts: list[str], revision: str | None) -> list[Source]:
-    from ..analysis.study import names_a_repo
-
     return [source_named(text, revision if names_a_repo(text) else None) for text in texts]

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+import mm_toolsandbox_traces as mmts
+
 from ..sources.sample import SAMPLE, SAMPLE_IMAGES, SAMPLE_NOTICE
 from .terminal import say, say_table, working
 
@@ -17,11 +19,8 @@ def demo(
     """Load the bundled, invented sample with its images, and write its report."""
     say(SAMPLE_NOTICE)
     with working("Loading"):
-        from ..loader.load import load_dataset
-        from ..reporting.report import report
-
-        steps = load_dataset(SAMPLE, "per_step_qwen", split="train", image_dir=SAMPLE_IMAGES)
-        buckets = load_dataset(SAMPLE, "index", split="buckets")
+        steps = mmts.load_dataset(SAMPLE, "per_step_qwen", split="train", image_dir=SAMPLE_IMAGES)
+        buckets = mmts.load_dataset(SAMPLE, "index", split="buckets")
     say('\n>>> mmts.load_dataset(mmts.SAMPLE, "per_step_qwen", split="train", image_dir=mmts.SAMPLE_IMAGES)')
     say(f"{len(steps)} rows, with the columns {', '.join(steps.column_names)}\n")
     rows = [
@@ -32,6 +31,6 @@ def demo(
     say('\n>>> mmts.load_dataset(mmts.SAMPLE, "index", split="buckets")')
     columns = ("scenario", "teacher", "teacher_status", "student_status", "bucket")
     say_table(columns, ([row[name] for name in columns] for row in buckets))
-    page = report(SAMPLE, out=tempfile.mkdtemp(prefix="mmts-demo-") if out is None else out)
+    page = mmts.report(SAMPLE, out=tempfile.mkdtemp(prefix="mmts-demo-") if out is None else out)
     say("\n>>> mmts.report(mmts.SAMPLE, out=...)")
     say(f"Open {page}")

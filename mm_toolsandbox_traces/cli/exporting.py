@@ -6,7 +6,10 @@ from typing import Annotated
 
 from typer import Option
 
+import mm_toolsandbox_traces as mmts
+
 from . import options
+from .export_summary import say_summary
 from .terminal import say_json, working
 
 
@@ -52,12 +55,9 @@ def export(
     Without it, each row of per_step (for a viewer, of full) is written as it is.
     """
     keywords = options.given(locals())
-    from ..exporting.export import export
-    from .export_summary import say_summary
-
     opened = options.source_named(source, revision)
     with working("Exporting"):
-        manifest = export(opened, **keywords)
+        manifest = mmts.export(opened, **keywords)
     if as_json:
         say_json(asdict(manifest))
     else:

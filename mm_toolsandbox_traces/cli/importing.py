@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+import mm_toolsandbox_traces as mmts
+
 from .options import OutOption
 from .terminal import say, say_table, working
 
@@ -34,10 +36,8 @@ def import_runs(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model if the folder has it.")] = False,
 ) -> None:
     """Convert your own or other people's runs to the card's layout."""
-    from ..importing.import_runs import import_runs
-
     with working("Importing"):
-        result = import_runs(
+        result = mmts.import_runs(
             path, out=out, format=format, model=model, scenario_dir=scenario_dir, pass_at=pass_at, overwrite=overwrite
         )
     rows = [(name, *astuple(counts)) for name, counts in result.models.items()]

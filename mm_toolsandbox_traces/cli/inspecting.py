@@ -5,6 +5,10 @@ from typing import Annotated
 
 import typer
 
+import mm_toolsandbox_traces as mmts
+
+from ..corpus import Corpus
+from ..inventory import find_row, take_inventory
 from ..problems import counted
 from ..trace import Trace
 from .options import (
@@ -17,6 +21,7 @@ from .options import (
     source_named,
 )
 from .terminal import say, say_json, say_table, working
+from .transcript import transcript
 
 
 def info(
@@ -28,9 +33,6 @@ def info(
     as_json: JsonOption = False,
 ) -> None:
     """List the configs, their row counts and the images needed."""
-    from ..corpus import Corpus
-    from ..inventory import take_inventory
-
     opened = source_named(source, revision)
     with working("Counting"):
         inventory = take_inventory(Corpus(opened, on_error, student), image_dir)
@@ -55,9 +57,6 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Print one run or step. Bad records elsewhere are always skipped."""
-    from ..inventory import find_row
-    from .transcript import transcript
-
     opened = source_named(source, revision)
     with working("Searching"):
         row = find_row(opened, name)
@@ -76,11 +75,9 @@ def validate(
     as_json: JsonOption = False,
 ) -> None:
     """List every problem. Exit 1 if one is an error."""
-    from ..validation.validate import validate
-
     opened = source_named(source, revision)
     with working("Validating"):
-        result = validate(opened, image_dir=image_dir, student=student, on_error=on_error)
+        result = mmts.validate(opened, image_dir=image_dir, student=student, on_error=on_error)
     if as_json:
         say_json({"ok": result.ok, **asdict(result)})
     else:
@@ -89,7 +86,8 @@ def validate(
         errors = sum(problem.severity == "error" for problem in result.problems)
         tally = f"{counted(errors, 'error')}, {counted(len(result.problems) - errors, 'warning')}"
         say(f"{'OK' if result.ok else 'Not OK'}: {counted(result.records, 'record')}, {tally}.")
-        if refused := result.not_exportable:
+        refused = result.not_exportable
+        if refused:
             say(f"An export would refuse {counted(len(refused), 'run')}: {', '.join(refused)}.")
             say("Fix them, or export with --on-error skip.")
     raise typer.Exit(0 if result.ok else 1)

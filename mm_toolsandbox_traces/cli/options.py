@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ..problems import OnError
+from ..records.opening import open_source
 from ..sources.sample import SAMPLE, SAMPLE_NOTICE
 from ..sources.source import Source
 from .terminal import note
@@ -68,8 +69,6 @@ def given(arguments: dict[str, Any], *own: str) -> dict[str, Any]:
 
 def source_named(text: str, revision: str | None = None) -> Source:
     """Open a source, and say so if it is invented. `sample` is the bundled one; a folder is `./sample`."""
-    from ..records.opening import open_source
-
     if text == "sample" and Path(text).exists():
         note("`sample` means the bundled sample. For the one in this folder, write ./sample.")
     source = open_source(SAMPLE if text == "sample" else text, revision=revision)

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import mm_toolsandbox_traces as mmts
+
 from ..problems import counted
 from .options import OnErrorOption, OutOption, RevisionOption, SourceArgument, StudentOption, source_named
 from .terminal import say, say_table, working
@@ -17,11 +19,9 @@ def build(
     revision: RevisionOption = None,
 ) -> None:
     """Write Parquet and a card for plain datasets and the Hub."""
-    from ..publishing.build import build
-
     opened = source_named(source, revision)
     with working("Building"):
-        built = build(opened, out, student=student, on_error=on_error)
+        built = mmts.build(opened, out, student=student, on_error=on_error)
     say_table(("config", "rows"), built.configs.items())
     say(f"\nWrote {built.size / 1e6:,.1f} MB of Parquet to {built.folder}")
 
@@ -41,10 +41,8 @@ def push(
 
     The token is that of `hf auth login`, or HF_TOKEN.
     """
-    from ..publishing.push import push
-
     with working("Pushing"):
-        pushed = push(folder, repo_id, public=public, gated=gated, overwrite=overwrite, dry_run=dry_run)
+        pushed = mmts.push(folder, repo_id, public=public, gated=gated, overwrite=overwrite, dry_run=dry_run)
     for action, names in (("upload", pushed.uploaded), ("remove", pushed.removed)):
         for name in names:
             say(f"{action}  {name}")

@@ -1,12 +1,17 @@
 """The commands `replay` and `score`."""
 
 import shlex
+from contextlib import suppress
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+import mm_toolsandbox_traces as mmts
+
+from ..jsontext import loads
 from ..problems import RecordFault, UsageError, counted
 from . import options
+from .scores import say_scores
 from .terminal import counting, note, say, say_json, working
 
 
@@ -57,12 +62,10 @@ def replay(
     and their images go to the server. The key comes from OPENAI_API_KEY. Run the same command again to resume.
     """
     keywords = options.given(locals(), "extra_body")
-    from ..scoring.replay import replay
-
     opened = options.source_named(source, revision)
     try:
         with counting("Replies") as progress:
-            done = replay(opened, **keywords, extra_body=_json_object(extra_body), progress=progress)
+            done = mmts.replay(opened, **keywords, extra_body=_json_object(extra_body), progress=progress)
     except KeyboardInterrupt:
         note("Stopped. The replies so far are saved: run the same command to go on.")
         raise Exit(130) from None
@@ -80,21 +83,20 @@ def score(
     as_json: options.JsonOption = False,
 ) -> None:
     """Compare replies with the recorded steps. It is a proxy, not the benchmark."""
-    from ..scoring.score import score
-    from .scores import say_scores
-
     opened = options.source_named(source, revision)
     with working("Scoring"):
-        document = score(opened, *predictions, on_error=on_error)
-    (say_json if as_json else say_scores)(document)
+        document = mmts.score(opened, *predictions, on_error=on_error)
+    if as_json:
+        say_json(document)
+    else:
+        say_scores(document)
 
 
 def _json_object(text: str | None) -> dict[str, Any] | None:
-    from ..jsontext import loads
-
-    try:
-        if text is None or isinstance(value := loads(text), dict):
-            return None if text is None else value
-    except RecordFault:
-        pass
+    if text is None:
+        return None
+    with suppress(RecordFault):
+        value = loads(text)
+        if isinstance(value, dict):
+            return value
     raise UsageError("""--extra-body is not a JSON object. Write it like '{"top_k": 20}'.""")

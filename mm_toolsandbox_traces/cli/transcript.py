@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from ..jsontext import dumps
 from ..reading.addresses import shown_address
-from ..tools import tool_names
 from ..trace import Trace
-from ..turns import IMAGE_MARKER, Call, Step, UserTurn
+from ..turns import IMAGE_MARKER, Call, Step, UserTurn, tool_names
 
 _INDENT = "  "
 _LABEL_WIDTH = 10

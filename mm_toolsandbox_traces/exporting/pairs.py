@@ -11,9 +11,8 @@ from ..scoring.predictions import Prediction, Predictions, read_predictions
 from ..sources.source import Source
 from ..steps.options import Options
 from ..steps.plan import PlannedRun
-from ..tools import Tool
 from ..training.examples import Example, ExampleMaker
-from ..turns import Step, step_id
+from ..turns import Step, Tool, step_id
 
 
 def read_samples(path: str, options: Options) -> Predictions:

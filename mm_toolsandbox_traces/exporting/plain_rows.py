@@ -12,9 +12,8 @@ from ..jsontext import Json, dumps, loads
 from ..problems import RecordFault
 from ..reading.dialogue import Dialogue
 from ..templates.chat import Changes, Chat, Conversation, Exchange, exchanges_of, to_chat
-from ..tools import Tool
 from ..trace import Row, check_image_counts, row_turns, steps_with_loss
-from ..turns import Step, Turn, count_placeholders
+from ..turns import Step, Tool, Turn, count_placeholders
 
 Rendered = TypeVar("Rendered")
 

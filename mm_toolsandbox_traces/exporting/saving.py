@@ -4,8 +4,7 @@ import msgspec
 
 from ..steps.context import registers_tools
 from ..templates.chat import Changes, Chat, Exchange
-from ..tools import Tool
-from ..turns import run_id
+from ..turns import Tool, run_id
 from .plain_rows import ChatCache
 
 

@@ -2,12 +2,15 @@
 
 import io
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import xxhash
-from PIL import Image, ImageOps
 
 from ..sources.files import LocalFile, holds, write_whole
-from .opening import open_image
+from .image_file import open_image
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 _STORED_SIDE = 2048
 """The longest side of an image as the benchmark stores it."""
@@ -49,6 +52,8 @@ def shrink(original: Path, max_side: int) -> bytes:
 
 def _as_stored(original: Path, max_side: int) -> bytes:
     """Return the image as an upright JPEG in RGB, with no side over `max_side`."""
+    from PIL import Image, ImageOps  # slow to import
+
     with open_image(original) as image:
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I;16"):  # converting it as it is would clip nearly every value to white
@@ -60,6 +65,8 @@ def _as_stored(original: Path, max_side: int) -> bytes:
 
 def _as_shown(stored: bytes, max_side: int) -> bytes:
     """Scale a stored JPEG down to `max_side`, if it is larger."""
+    from PIL import Image
+
     with Image.open(io.BytesIO(stored)) as image:
         longest = max(image.size)
         if longest <= max_side:
@@ -69,7 +76,7 @@ def _as_shown(stored: bytes, max_side: int) -> bytes:
         return _jpeg(image.resize((width, height), Image.Resampling.LANCZOS))
 
 
-def _jpeg(image: Image.Image) -> bytes:
+def _jpeg(image: "Image.Image") -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=_QUALITY)
     return buffer.getvalue()

@@ -1,12 +1,13 @@
 """Find the file behind an image path of a record, and never outside the given folders."""
 
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..problems import UsageError, counted
 from ..reading.addresses import embedded_image, relative_path, shown_address
+from ..sources.dataset import SavedDataset
 from ..sources.files import holds, write_whole
 from .copies import copies_folder
 
@@ -18,10 +19,12 @@ HOW_TO_GET = (
 
 @dataclass(frozen=True)
 class ImageFolders:
+    """The places in which images are looked for."""
+
     roots: tuple[Path, ...]
     """Tried in order."""
-    known: Mapping[str, Path] = field(default_factory=dict, compare=False)
-    """The files that a loaded dataset has attached already."""
+    attached: SavedDataset | None = None
+    """A loaded `Dataset`, whose own images come first."""
     cache_dir: Path | None = None
     """Where images that are written out are kept. None for the Hugging Face assets cache."""
 
@@ -29,7 +32,7 @@ class ImageFolders:
     def of(
         cls, image_dir: str | os.PathLike[str] | None, *source_folders: Path | None, cache_dir: Path | None = None
     ) -> "ImageFolders":
-        """`image_dir`, its `data/`, then each source's own `images/`."""
+        """Search `image_dir`, its `data/`, then each source's own `images/`."""
         roots = [folder / "images" for folder in source_folders if folder is not None]
         if image_dir is not None:
             root = Path(image_dir).expanduser()
@@ -39,19 +42,18 @@ class ImageFolders:
         return cls(tuple(dict.fromkeys(roots)), cache_dir=cache_dir)
 
     def find(self, path: str) -> Path | None:
-        """None if the file is missing. Raises `RecordFault` if the path is refused. A data URL is cached."""
-        if path in self.known:
-            return self.known[path]
-        if embedded := embedded_image(path):
-            file = copies_folder(self.cache_dir) / embedded[0]
-            if not holds(file, embedded[1]):
-                write_whole(file, embedded[1])
-            return file
+        """Return the file, or None if it is missing. Raises `RecordFault` if the path is refused."""
+        if self.attached and path in self.attached.image_files:
+            return self.attached.image_files[path]
+        embedded = embedded_image(path)
+        if embedded:
+            return self._cached(*embedded)
         relative = relative_path(path)
         # os.path.isfile, unlike Path.is_file, answers False for a name that is too long.
         return next((root / relative for root in self.roots if os.path.isfile(root / relative)), None)  # noqa: PTH113
 
     def missing_message(self, paths: Iterable[str]) -> str:
+        """Say which images are missing, by the dataset that they come from, and how to get them."""
         groups = by_dataset(paths)
         total = counted(sum(map(len, groups.values())), "image")
         lines = [f"Cannot find {total} in {' or '.join(map(str, self.roots)) or 'the source'}:"]
@@ -60,9 +62,16 @@ class ImageFolders:
             lines.append(f"  {name}: {len(group):,} missing: {', '.join(group[:3])}{more}")
         return "\n".join([*lines, HOW_TO_GET])
 
+    def _cached(self, name: str, data: bytes) -> Path:
+        """Give an image that has no file of its own a lasting one."""
+        file = copies_folder(self.cache_dir) / name
+        if not holds(file, data):
+            write_whole(file, data)
+        return file
+
 
 def by_dataset(paths: Iterable[str]) -> dict[str, list[str]]:
-    """The distinct paths by their first folder, which names the dataset that they come from."""
+    """Group the distinct paths by their first folder, which names the dataset that they come from."""
     groups: dict[str, list[str]] = {}
     for path in sorted(set(paths)):
         first, slash, _ = shown_address(path).replace("\\", "/").lstrip("/").partition("/")

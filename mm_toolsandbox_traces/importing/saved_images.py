@@ -5,7 +5,7 @@ from pathlib import Path
 
 import xxhash
 
-from ..images.opening import check_image
+from ..images.image_file import check_image
 from ..output import Output
 from ..problems import RecordFault
 from ..reading.addresses import address_fault, embedded_image, relative_path

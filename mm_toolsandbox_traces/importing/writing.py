@@ -10,6 +10,7 @@ from ..output import Output
 from ..problems import RecordFault, UsageError, printable
 from ..records.framing import MAX_RECORD_BYTES
 from ..sources.source import list_source
+from ..templates import qwen35
 from ..trace import Trace, misplacement
 from .imported_run import ImportedRun
 from .index_files import IndexFiles
@@ -201,6 +202,6 @@ def _describe_difference(trace: Trace, read_back: Trace) -> str:
             subject = f"Step {number}"
             break
     return (
-        f"{subject} does not read back as it was given. A record takes </think> as the end of the reasoning, "
+        f"{subject} does not read back as it was given. A record takes {qwen35.END_THINK} as the end of the reasoning, "
         "and a lone JSON list of strings as one result for each call. Reword it."
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..sources.configs import pick
+from ..templates import qwen35
 from .table import Table
 from .verdicts import Verdict
 
@@ -52,17 +52,9 @@ def buckets_by_teacher(found: Statuses, student: str | None) -> dict[str, dict[s
     }
 
 
-def choose_student(models: Sequence[str], student: str | None, where: str) -> str | None:
-    """Return the model named, for which a unique prefix is enough. By default, the only one that starts with qwen."""
-    if student is not None:
-        return pick(student, models, "model", where)
-    found = [model for model in models if model.lower().startswith("qwen")]
-    return found[0] if len(found) == 1 else None
-
-
 def no_student_message(models: Sequence[str]) -> str:
     return (
-        "There are no buckets, because the student is unknown: not exactly one model starts with 'qwen'. "
+        f"There are no buckets, because the student is unknown: not exactly one model starts with {qwen35.FAMILY!r}. "
         f"Name it with student= (--student), from: {', '.join(models)}."
     )
 

@@ -7,9 +7,11 @@ from functools import cached_property
 
 from ..jsontext import loads
 from ..problems import OnError, Problem, RecordFault, TraceError, counted
+from ..sources.configs import choose_student
 from ..sources.source import Source
+from ..templates import qwen35
 from .arrow import read_parquet
-from .buckets import Statuses, bucket_table, buckets_by_teacher, choose_student, no_student_message, statuses
+from .buckets import Statuses, bucket_table, buckets_by_teacher, no_student_message, statuses
 from .crashes import crashes
 from .csvfile import read_csv, read_text
 from .joins import Join
@@ -107,20 +109,13 @@ class Index:
     @cached_property
     def student(self) -> str | None:
         """The student that was asked for, else the one that a build was made with, else the default."""
-        return choose_student(list(self.statuses), self.named_student, self.source.label)
-
-    @property
-    def named_student(self) -> str | None:
-        """The name that was given for the student, in this call or else when the source was made."""
-        if self._student is None and self.source.stamp:
-            return self.source.stamp.details.get("student")
-        return self._student
+        return choose_student(list(self.statuses), self._student, self.source.label)
 
     @cached_property
     def own_student(self) -> str | None:
         """The student that the source's own files are about, whoever is being compared now."""
         models = list(self.statuses)
-        name = "qwen" if "qwen" in models else None
+        name = qwen35.FAMILY if qwen35.FAMILY in models else None
         return choose_student(models, name, self.source.label) or self.student
 
     @cached_property

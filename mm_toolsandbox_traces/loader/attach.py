@@ -9,8 +9,8 @@ from typing import Any
 import datasets
 from PIL import Image
 
-from ..images.files import ImageFiles
 from ..images.folders import ImageFolders
+from ..images.paths import ImageFiles
 from ..problems import UsageError
 from ..sources.configs import TABLE_CONFIGS
 from .cache import cache_root

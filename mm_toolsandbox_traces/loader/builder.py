@@ -15,7 +15,7 @@ from datasets.exceptions import DatasetGenerationError
 
 from ..analysis.step_tables import step_schema, table_rows
 from ..corpus import Corpus
-from ..images.files import open_image_files
+from ..images.paths import open_image_files
 from ..index.arrow import to_arrow
 from ..index.table import unite
 from ..problems import OnError, Problem, TraceError, UsageError, announce

@@ -6,7 +6,7 @@ from typing import Any
 import datasets
 
 from ..corpus import Corpus
-from ..images.files import open_image_files
+from ..images.paths import open_image_files
 from ..index.arrow import to_arrow
 from ..index.holdout import held_out
 from ..index.index import Index

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..tools import Tool
-from ..turns import IMAGE_MARKER, Call, Step, Turn, UserTurn
+from ..turns import IMAGE_MARKER, Call, Step, Tool, Turn, UserTurn
 from .replies import reply_turns, split_action, split_reasoning, split_results
 
 FlatTurn = dict[str, str]

@@ -5,8 +5,7 @@ from typing import Any
 
 from ..jsontext import loads
 from ..problems import RecordFault, UsageError
-from ..tools import Tool
-from ..turns import Call, Step
+from ..turns import Call, Step, Tool
 from .content import ContentReader, Message, read_calls, reasoning_text
 from .replies import split_reasoning, split_reply
 from .spellings import REASONING_KEYS

@@ -8,8 +8,7 @@ from typing import Any
 from ..jsontext import dumps, loads
 from ..problems import RecordFault
 from ..templates.qwen35 import CALL_START, read_call
-from ..tools import Tool
-from ..turns import Call, Step
+from ..turns import Call, Step, Tool
 
 THINK, END_THINK = "<think>", "</think>"
 _OPEN, _CLOSE = "<tool_call>", "</tool_call>"

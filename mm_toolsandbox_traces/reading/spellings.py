@@ -10,8 +10,7 @@ from itertools import takewhile
 from typing import Any
 
 from ..jsontext import dumps
-from ..tools import Tool
-from ..turns import IMAGE_MARKER, Step
+from ..turns import IMAGE_MARKER, Step, Tool
 from .content import PARTS, ContentReader, Message, read_calls, reasoning_text
 from .replies import END_THINK, THINK, reply_turns, split_reasoning, split_reply, split_results
 

@@ -8,8 +8,8 @@ from ..jsontext import dumps, loads, one_line
 from ..problems import RecordFault
 from ..reading.dialogue import Dialogue
 from ..reading.spellings import PLAIN_ROLES, RECORD_KEYS, is_plain, respell
-from ..tools import Tool, wrapped
 from ..trace import META_KEYS, NO_LOSS, Row
+from ..turns import Tool, wrapped
 from .coercions import coerce, is_saved_row, unwrap
 from .decoding import NOTHING, Decoded, decode
 from .schema import Kind, passes_quickly, schema_faults

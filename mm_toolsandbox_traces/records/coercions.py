@@ -5,8 +5,8 @@ from typing import Any
 
 from ..jsontext import dumps, loads
 from ..problems import RecordFault
-from ..tools import wrapped
 from ..trace import FLAT_META_KEYS, META_KEYS, loss_column_as_marks
+from ..turns import wrapped
 
 _VERDICTS = {0: False, 1: True, "0": False, "1": True, "false": False, "true": True, "False": False, "True": True}
 _FIELDS = ("id", "image", "images", "system", "tools", "meta", "conversations", "messages")

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from ..images.folders import ImageFolders
-from ..images.opening import check_image
+from ..images.image_file import check_image
 from ..index.verdicts import Verdict
 from ..output import Output, file_name
 from ..problems import RecordFault, counted, warn

@@ -17,9 +17,8 @@ from ..analysis.signals import Loop, find_loops, is_error, is_unknown, signal_la
 from ..analysis.study import Study
 from ..problems import counted
 from ..reading.addresses import shown_address
-from ..tools import tool_names
 from ..trace import Trace
-from ..turns import IMAGE_MARKER, Call, Step, UserTurn
+from ..turns import IMAGE_MARKER, Call, Step, UserTurn, tool_names
 from .links import ImageLinks, outcome, run_anchor
 
 View = dict[str, Any]

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ..templates.qwen35 import printed, unprinted
-from ..tools import Tool, declared_types
-from ..turns import Call, Step
+from ..turns import Call, Step, Tool, declared_types
 
 _T = TypeVar("_T")
 

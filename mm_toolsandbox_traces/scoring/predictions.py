@@ -11,8 +11,7 @@ from ..problems import Problem, RecordFault, TraceError, UsageError, announce, c
 from ..reading.parsing import parse_reply
 from ..records.framing import frames
 from ..sources.stamp import STAMP_NAME, parse_stamp
-from ..tools import Tool
-from ..turns import Step
+from ..turns import Step, Tool
 
 FILE_NAME = "predictions.jsonl"
 _REPLY_TYPES = {"message": dict, "text": str}

@@ -6,8 +6,7 @@ from typing import Any
 from ..jsontext import dumps, loads
 from ..problems import UsageError
 from ..reading.parsing import parse_reply
-from ..tools import Tool, function_of
-from ..turns import Call, Step
+from ..turns import Call, Step, Tool, function_of
 from .matching import match
 
 

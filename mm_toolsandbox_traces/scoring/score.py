@@ -14,8 +14,7 @@ from ..jsontext import dumps
 from ..problems import OnError, TraceError, UsageError
 from ..records.opening import open_rows
 from ..sources.source import SourceLike
-from ..tools import Tool
-from ..turns import Call, Step, step_id
+from ..turns import Call, Step, Tool, step_id
 from .matching import Match, is_unparsable, match
 from .predictions import FILE_NAME, Prediction, Predictions, read_predictions
 

@@ -1,4 +1,4 @@
-"""Config names, and the files behind each."""
+"""The names that a user gives, of configs and of models, and the files behind each config."""
 
 import re
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..problems import UsageError
+from ..templates import qwen35
 from .files import File
 from .source import GRAINS, Grain, Source
 
@@ -65,6 +66,18 @@ def resolve_config(source: Source, name: str) -> str:
             return f"per_step_{model}"
     names_a_model = any(name.startswith(f"{grain}_") and name != f"{grain}_" for grain in GRAINS)
     return pick(name, config_names(source), "config", source.label, by_prefix=names_a_model)
+
+
+def choose_student(models: Sequence[str], student: str | None, where: str) -> str | None:
+    """Return the model named, for which a unique prefix is enough. By default, return the only likely student."""
+    if student is not None:
+        return pick(student, models, "model", where)
+    likely = likely_students(models)
+    return likely[0] if len(likely) == 1 else None
+
+
+def likely_students(models: Sequence[str]) -> list[str]:
+    return [model for model in models if model.lower().startswith(qwen35.FAMILY)]
 
 
 def resolve_trace_config(source: Source, name: str) -> str:

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 from ..templates import qwen35
 from ..templates.chat import Chat, requests_of, to_chat
-from ..tools import Tool, function_of, wrapped
 from ..trace import Trace
-from ..turns import Step, Turn, step_id, steps_of
+from ..turns import Step, Tool, Turn, function_of, step_id, steps_of, wrapped
 from .options import Options
 
 # The benchmark's tool search answers like this: Successfully registered 2 tools: ['add_note', 'list_notes']

@@ -28,9 +28,8 @@ from ..runs import Run
 from ..sources.configs import stored_parts
 from ..sources.source import Source
 from ..templates.chat import to_chat
-from ..tools import Tool
 from ..trace import Trace, check_images
-from ..turns import Step, has_broken_call
+from ..turns import Step, Tool, has_broken_call
 from .context import Context, Contexts
 from .options import Options
 from .selection import Selection, select

@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 
 from ..corpus import Corpus
-from ..index.buckets import buckets_by_teacher, choose_student, no_student_message
+from ..index.buckets import buckets_by_teacher, no_student_message
 from ..index.holdout import check_scenarios
 from ..index.index import Index
 from ..index.verdicts import Verdict
 from ..problems import UsageError
-from ..sources.configs import pick, resolve_trace_config
+from ..sources.configs import choose_student, pick, resolve_trace_config
 from ..sources.source import GRAINS, Source
 from .options import Options
 

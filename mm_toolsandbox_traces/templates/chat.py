@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ..problems import RecordFault
-from ..tools import Tool
-from ..turns import IMAGE_MARKER, Call, Step, Turn, UserTurn, count_placeholders, has_broken_call, reply_texts
+from ..turns import IMAGE_MARKER, Call, Step, Tool, Turn, UserTurn, count_placeholders, has_broken_call, reply_texts
 from . import qwen35
 
 _ENTITIES = {"<": "&lt;"}

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..jsontext import Json, dumps, loads
-from ..tools import Tool
-from ..turns import IMAGE_MARKER, UserTurn
+from ..turns import IMAGE_MARKER, Tool, UserTurn
 from . import qwen35
 from .chat import Chat, Conversation, Exchange, visible_text
 

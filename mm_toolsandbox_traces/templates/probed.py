@@ -11,7 +11,7 @@ import jinja2
 
 from ..jsontext import Json, dumps, loads
 from ..problems import UsageError
-from ..tools import Tool
+from ..turns import Tool
 from . import qwen35
 from .chat import Chat, Exchange
 from .messages import content_parts, text_part, tool_call

@@ -12,10 +12,11 @@ from typing import Any
 
 from ..jsontext import dumps, loads
 from ..problems import RecordFault
-from ..tools import Tool, declared_types
-from ..turns import Call
+from ..turns import Call, Tool, declared_types
 
 MODEL = "Qwen/Qwen3.5-9B"
+FAMILY = "qwen"
+"""What the student's name starts with in a dataset."""
 
 # Tags. The dataset's records and Hermes' format use the first three pairs too.
 

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..images.opening import open_image
+from ..images.image_file import open_image
 from ..problems import RecordFault, TraceError, UsageError
 from ..templates import qwen35
 from ..templates.chat import Chat

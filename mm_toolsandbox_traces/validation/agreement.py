@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from ..index.buckets import bucket, choose_student
+from ..index.buckets import bucket
 from ..index.index import Index
 from ..index.table import Table
 from ..index.verdicts import run_name
 from ..problems import Problem, counted
+from ..sources.configs import choose_student
 
 _UPDATE = "The records count. Bring the table up to date."
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from ..corpus import Corpus
 from ..images.folders import HOW_TO_GET, ImageFolders
-from ..images.opening import check_image
+from ..images.image_file import check_image
 from ..index.index import Index
 from ..problems import OnError, Problem, RecordFault, TraceError
 from ..reading.addresses import address_fault

@@ -11,9 +11,8 @@ from ...reading.addresses import shown_address
 from ...sources.sample import SAMPLE_NOTICE
 from ...templates.chat import Changes
 from ...templates.messages import content_parts
-from ...tools import wrapped
 from ...trace import Trace, check_images
-from ...turns import IMAGE_MARKER, Call, Step, UserTurn, has_broken_call
+from ...turns import IMAGE_MARKER, Call, Step, UserTurn, has_broken_call, wrapped
 from .target import ViewerFormat
 
 _MEDIA_TYPES = {".jpg": "jpeg", ".jpeg": "jpeg", ".png": "png", ".gif": "gif", ".webp": "webp"}

@@ -15,9 +15,8 @@ from ...reading.addresses import shown_address
 from ...sources.sample import SAMPLE_NOTICE
 from ...templates.chat import Changes
 from ...templates.messages import text_part
-from ...tools import wrapped
 from ...trace import Trace, check_images
-from ...turns import IMAGE_MARKER, Step
+from ...turns import IMAGE_MARKER, Step, wrapped
 from .target import ViewerFormat
 
 _NO_NAME = "unknown_tool"

@@ -13,9 +13,8 @@ from ...jsontext import Json, dumps
 from ...templates import qwen35
 from ...templates.chat import Changes, Chat, Exchange
 from ...templates.qwen35 import ToolPrompt
-from ...tools import Tool
 from ...training.examples import Example
-from ...turns import IMAGE_MARKER
+from ...turns import IMAGE_MARKER, Tool
 from ..plain_rows import ChatCache
 from .target import OUR_WORDS, ChatFormat, Recipe
 

@@ -11,9 +11,9 @@ from ...templates import qwen35
 from ...templates.chat import Changes, Chat, Exchange
 from ...templates.messages import content_parts, text_part
 from ...templates.qwen35 import ToolPrompt
-from ...tools import Tool
 from ...trace import Row
 from ...training.examples import Example
+from ...turns import Tool
 from ..plain_rows import ChatCache
 from .target import ChatFormat, Recipe
 

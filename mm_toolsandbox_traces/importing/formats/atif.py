@@ -10,6 +10,7 @@ from ...reading.replies import parse_arguments, split_reasoning
 from ...records.framing import frames
 from ...sources.sample import SAMPLE_NOTICE
 from ...sources.stamp import STAMP_NAME
+from ...templates import qwen35
 from ...trace import Trace
 from ...turns import IMAGE_MARKER, Call, Step, UserTurn
 from ..imported_run import Cells, ImportedRun, ImportFormat, ImportOptions, Repetition
@@ -192,7 +193,7 @@ class _DialogueBuilder:
         calls = [_read_call(call) for call in given_calls]
         result_texts = [self._text_of(result.content) for result in self._in_call_order(given_calls, results)]
         reasoning = step.reasoning_content or ""
-        if not reasoning and text.startswith("<think>"):
+        if not reasoning and text.startswith(qwen35.THINK):
             reasoning, text = split_reasoning(text)
         is_marked_no_loss = (step.extra or {}).get("loss") is False
         has_loss = not (is_marked_no_loss or step.is_copied_context)

@@ -5,12 +5,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
-
-from PIL import Image
+from typing import IO, TYPE_CHECKING
 
 from ..problems import RecordFault
 from ..sources.encoding import HEAD_BYTES, foreign_format
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 MAX_PIXELS = 80_000_000
 _TOO_LARGE = f"has over {MAX_PIXELS:,} pixels, past the limit. Scale it down."
@@ -20,11 +21,13 @@ _LONGEST_ENDING = max(len(ending) for ending in _ENDINGS.values())
 
 
 @contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
+def open_image(path: Path) -> Iterator["Image.Image"]:
     """Open an image for the block.
 
     Raises `RecordFault` if the file is too large, or if opening it or decoding it in the block fails.
     """
+    from PIL import Image  # slow to import
+
     with path.open("rb") as stream:
         try:
             yield _open_within_limit(stream)
@@ -50,8 +53,10 @@ def check_image(path: Path, *, decode: bool = False) -> None:
             image.load()
 
 
-def _open_within_limit(stream: IO[bytes]) -> Image.Image:
+def _open_within_limit(stream: IO[bytes]) -> "Image.Image":
     """Open an image under our own limit on its size, in place of Pillow's warning."""
+    from PIL import Image
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
         Image.init()

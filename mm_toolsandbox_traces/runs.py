@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
+import xxhash
+
 from .index.verdicts import Verdict
+from .jsontext import dumps
 from .reading.dialogue import Dialogue, FlatTurn
 from .records.entries import Entry
 from .trace import NO_LOSS, Row, Trace, scenario_of
-from .turns import Step, run_id, steps_of
+from .turns import Step, Turn, is_step_id, run_id, steps_of
 
 
 class StoredStep(NamedTuple):
@@ -61,45 +64,111 @@ def with_runs(entries: Iterable[Entry]) -> Iterator[Entry | Run]:
             gatherer = gatherer or _Gatherer()
             gatherer.add(entry, entry.row)
     if gatherer:
-        yield from gatherer.runs.values()
+        yield from (run.finished() for run in gatherer.runs)
+
+
+def history_digests(turns: Iterable[Turn]) -> list[int]:
+    """Hash the history up to each step's calls. Reasoning does not count, so the hashes are equal in every dialect."""
+    hasher = xxhash.xxh3_64()
+    digests = []
+    for turn in turns:
+        if isinstance(turn, Step):
+            hasher.update(dumps([turn.text, [[call.name, call.arguments] for call in turn.calls]]).encode())
+            digests.append(hasher.intdigest())
+            hasher.update(dumps(turn.results).encode())
+        else:
+            hasher.update(dumps(turn.text).encode())
+    return digests
+
+
+@dataclass(eq=False)
+class _GrowingRun:
+    """A run whose per-step rows are still being read."""
+
+    verdict: Verdict
+    entry: Entry
+    row: Row
+    """The row of its latest step so far."""
+    stored: dict[int, StoredStep] = field(default_factory=dict)
+    fingerprints: dict[int, int] = field(default_factory=dict)
+    """Of each step's row, to tell a row that stands twice from a row of another run."""
+    row_ids: list[str] = field(default_factory=list)
+
+    def add(self, entry: Entry, row: Row) -> None:
+        if row["step"] is not None:
+            tools = self.row["tools"] if row["tools"] == self.row["tools"] else row["tools"]  # one copy of equal lists
+            self.stored |= _stored_steps(entry, row, tools)
+            self.fingerprints[row["step"]] = _fingerprint(row)
+        if (row["step"] or 0) >= (self.row["step"] or 0):  # it may have fewer turns, if it drops earlier reasoning
+            self.entry = entry
+            self.row = row
+        if scenario_of(row) != self.verdict.scenario:
+            self.row_ids.append(row["id"])
+
+    def conflicts_with(self, row: Row) -> bool:
+        """Say whether the run has another row for the same step."""
+        return row["step"] in self.fingerprints and self.fingerprints[row["step"]] != _fingerprint(row)
+
+    def finished(self) -> Run:
+        return Run(replace(self.verdict, row_ids=tuple(self.row_ids)), self.entry, self.row, self.stored)
 
 
 class _Gatherer:
     """Gathers per-step rows into runs. The rows may come in any order, so the runs are whole only at the end."""
 
     def __init__(self) -> None:
-        self.runs: dict[tuple[object, ...], Run] = {}
+        self.runs: list[_GrowingRun] = []
+        self._by_name: dict[tuple[object, ...], _GrowingRun] = {}
+        self._by_history: dict[tuple[object, ...], dict[_GrowingRun, None]] = {}
+        """For rows that nothing names: the runs that have been through each history."""
         self._unnumbered: Counter[tuple[str, str]] = Counter()
-        self._last: tuple[object, ...] = ()
 
     def add(self, entry: Entry, row: Row) -> None:
-        key = self._last = self._key(row)
-        run = self.runs.get(key)
-        if run is None:
-            run = self.runs[key] = Run(self._first_verdict(entry, row), entry, row, {})
-        elif (row["step"] or 0) >= (run.row["step"] or 0):  # it may have fewer turns, if it drops earlier reasoning
-            self.runs[key] = replace(run, entry=entry, row=row)
-        if run.stored is not None and row["step"] is not None:
-            tools = run.row["tools"] if row["tools"] == run.row["tools"] else row["tools"]  # one copy of equal lists
-            run.stored.update(_stored_steps(entry, row, tools))
+        is_named_by_meta = row["scenario"] is not None and row["rep"] is not None
+        is_named_by_id = is_step_id(row["id"])
+        group = (row["scenario"], row["model"], row["rep"])
+        name = group if is_named_by_meta and not is_named_by_id else (*group, run_id(row["id"]))
+        histories: list[tuple[object, ...]] = []
+        if not (is_named_by_meta or is_named_by_id):
+            digests = history_digests(Dialogue(row["conversations"]).grouped())
+            histories = [(*group, row["system"], digest) for digest in digests]
 
-    def _key(self, row: Row) -> tuple[object, ...]:
-        if row["scenario"] is not None and row["rep"] is not None:
-            return row["scenario"], row["model"], row["rep"]
-        if run_id(row["id"]) == row["id"] and self._last in self.runs:
-            # Nothing names its run, so it belongs to the row above if it goes on from there.
-            known = self.runs[self._last].row["conversations"]
-            if len(row["conversations"]) > len(known) and row["conversations"][: len(known)] == known:
-                return self._last
-        return row["scenario"], row["model"], row["rep"], run_id(row["id"])
+        run = self._by_name.get(name) or self._run_with_history(histories) or self._new_run(entry, row)
+        if run.conflicts_with(row):
+            run = self._repeat_of(run, entry, row)
+        run.add(entry, row)
+        self._by_name[name] = run
+        for history in histories:
+            self._by_history.setdefault(history, {})[run] = None
 
-    def _first_verdict(self, entry: Entry, row: Row) -> Verdict:
-        """Runs that state no repetition are numbered as they come."""
+    def _run_with_history(self, histories: list[tuple[object, ...]]) -> _GrowingRun | None:
+        """Find the run of a row by its history up to each step: one that lacks this row, or one that it continues."""
+        last_step = len(histories) - 1
+        for step in reversed(range(len(histories))):
+            for run in reversed(self._by_history.get(histories[step], {})):
+                lacks_the_row = step == last_step and step not in run.fingerprints
+                is_continued = step < last_step and run.row["step"] == step
+                if lacks_the_row or is_continued:
+                    return run
+        return None
+
+    def _new_run(self, entry: Entry, row: Row) -> _GrowingRun:
         verdict = _verdict(entry, row, run_id(row["id"]))
-        if row["rep"] is None:
+        if row["rep"] is None:  # runs that state no repetition are numbered as they come
             verdict = replace(verdict, rep=self._unnumbered[verdict.scenario, verdict.model])
             self._unnumbered[verdict.scenario, verdict.model] += 1
-        return verdict
+        self.runs.append(_GrowingRun(verdict, entry, row))
+        return self.runs[-1]
+
+    def _repeat_of(self, earlier: _GrowingRun, entry: Entry, row: Row) -> _GrowingRun:
+        """Start a second run under one name. Its rows before this one were the same as the earlier run's."""
+        run = self._new_run(entry, row)
+        run.stored = {number: step for number, step in earlier.stored.items() if number < row["step"]}
+        return run
+
+
+def _fingerprint(row: Row) -> int:
+    return hash((row["pass"], *(turn["value"] for turn in row["conversations"])))
 
 
 def _verdict(entry: Entry, row: Row, name: str) -> Verdict:

@@ -60,6 +60,9 @@ class Trace:
         extra = loads(_plain(row.get("extra")) or "{}")
         images = [str(path) for path in row["image"]]
         step = _plain(row.get("step"))
+        loss = _plain(row.get("loss"))
+        if isinstance(loss, list) and step is not None:
+            extra |= loss_column_as_marks(loss, int(step))
         return Trace(
             id=_plain(row["id"]),
             turns=row_turns(Dialogue(row["conversations"], tools), len(images), extra),
@@ -97,7 +100,11 @@ class Trace:
         return count_placeholders(self.turns)
 
     def _number_steps(self) -> None:
-        """Give each step its number, and the images that arrived since the step before."""
+        """Give each step its number, and the images that arrived since the step before.
+
+        A step that has other ones in another trace is copied, so that both traces stay right.
+        """
+        renumbered = {}
         number = 0
         shown = 0
         step_before = 0
@@ -109,9 +116,13 @@ class Trace:
             if turn.number is None:
                 turn.number = number
                 turn.images = images
+            elif turn.number != number or turn.images != images:
+                renumbered[position] = replace(turn, number=number, images=images)
             number += 1
             shown += len(images)
             step_before = position
+        if renumbered:
+            self.turns = [renumbered.get(position, turn) for position, turn in enumerate(self.turns)]
 
 
 def row_turns(dialogue: Dialogue, image_count: int, extra: dict[str, Any]) -> list[Turn]:
@@ -210,8 +221,8 @@ def _open_first_user_turn(turns: list[Turn], text: str) -> None:
 
 
 def _plain(value: Any) -> Any:
-    """Undo what a format does to a cell: `with_format` makes a number a tensor, and pandas makes a null NaN."""
-    if hasattr(value, "item"):
-        value = value.item()
+    """Undo what a format does to a cell: `with_format` makes numbers tensors, and pandas makes a null NaN."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
     is_nan = value != value
     return None if is_nan else value

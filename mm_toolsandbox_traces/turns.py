@@ -70,6 +70,12 @@ def step_id(run: str, number: int) -> str:
     return f"{run}_step{number}"
 
 
+def split_step_id(name: str) -> tuple[str, str]:
+    """Undo `step_id`: return the run's id, and the step's number as it is written."""
+    run, _, number = name.rpartition("_step")
+    return run, number
+
+
 def is_step_id(name: str) -> bool:
     """Say whether an id ends with the number of a step, in any usual spelling."""
     return bool(re.search(f"{_STEP_SUFFIX}$", name))

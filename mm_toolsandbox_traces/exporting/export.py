@@ -43,7 +43,7 @@ def export(
     bucket: str | int | None = None,
     teacher: str | None = None,
     student: str | None = None,
-    holdout: float | None = None,
+    holdout: float | Iterable[str] | None = None,
     seed: int = 0,
     tokenizer: str | os.PathLike[str] | None = None,
     max_tokens: int | None = None,
@@ -72,7 +72,7 @@ def export(
         all_runs: Under a stage: runs with any verdict, or none.
         scenario: Only this scenario, or these.
         bucket: Only the scenarios in this bucket of `teacher` against the student.
-        holdout: The fraction of the scenarios to write to `<name>.holdout.jsonl`, drawn with `seed`.
+        holdout: The scenarios to write to `<name>.holdout.jsonl`: their names, or a fraction to draw with `seed`.
         tokenizer: A model's repo id or folder. Lengths and costs are then in its tokens.
         max_tokens: Drop rows that are longer. Under `sft`, such a row keeps the steps that fit.
         on_error: `skip` leaves out bad records and runs that cannot be exported, and lists them.
@@ -160,4 +160,6 @@ def _warn_of_gaps(manifest: Manifest, target: Target, folder: str) -> None:
         )
     for name, done in manifest.configs.items():
         if manifest.holdout_scenarios and not done.rows_holdout:
-            warn(f"{name} has no row in the held-out scenarios, so {done.files[1]} is empty. Try another --seed.")
+            warn(
+                f"{name} has no row in the held-out scenarios, so {done.files[1]} is empty. Try another --seed, or other scenarios."
+            )

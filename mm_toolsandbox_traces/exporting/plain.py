@@ -1,21 +1,23 @@
 """An export without a stage: a row out for each row of a config, and an account of every one."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
 from ..corpus import Corpus
+from ..index.holdout import with_row_ids
 from ..output import Output, file_name
 from ..problems import Problem, RecordFault, TraceError, UsageError, counted, reason_of
 from ..records.entries import Entry
+from ..records.step_rows import cut_into_steps
 from ..sources.configs import config_parts, resolve_trace_config
 from ..sources.source import Source
 from ..steps.plan import CAUSES, Plan, PlannedRun, SelectionCounts
 from ..templates.chat import Changes, Chat, Conversation
-from ..trace import Trace, scenario_of, unplaced_mark
+from ..trace import NO_LOSS, Row, Trace, scenario_of, unplaced_mark
 from ..training.examples import ExampleMaker
 from ..training.lengths import TokenCounter, percentiles
 from ..turns import IMAGE_MARKER, Step, run_id, step_id, steps_of
@@ -119,9 +121,10 @@ class _PlainExport:
         """Yield the config's own rows."""
         turns = TurnCache()
         unplaced_marks = cache(self._unplaced_marks)
+        held_names = with_row_ids(self.plan.corpus.index, self.plan.holdout) if self.plan.holdout else frozenset()
         for entry in self.plan.corpus.entries(config_parts(self.plan.source, done.config)):
             part = entry.shard.part
-            for stored in entry.rows:
+            for stored in _rows_of_entry(entry):
                 done.rows_in += 1
                 scenario = scenario_of(stored)
                 if not self.plan.selection.takes_row(scenario, stored["pass"]):
@@ -130,7 +133,7 @@ class _PlainExport:
                 row = turns.read(stored)
                 if part.whole_runs:  # a stored step can look sound though its run's images are out of place
                     row.extra.update(unplaced_marks(part.model).get((scenario, stored["rep"]), {}))
-                yield _Selected(row, entry, scenario in self.plan.holdout)
+                yield _Selected(row, entry, scenario in held_names)
 
     def _unplaced_marks(self, model: str) -> dict[tuple[str, int], dict[str, Any]]:
         marks = {}
@@ -149,8 +152,11 @@ class _PlainExport:
                 conversations = map(planned.contexts.of, planned.steps)
             else:
                 conversations = iter([_as_last_served(planned)])
+            extra = planned.trace.extra
+            if is_per_step:  # or the early steps of a run whose images are out of place would look sound
+                extra = unplaced_mark(len(planned.trace.images), planned.trace.placeholders) | extra
             for conversation in conversations:
-                row = PlainRow.of(conversation, planned.trace.extra, is_per_step=is_per_step)
+                row = PlainRow.of(conversation, extra, is_per_step=is_per_step)
                 yield _Selected(row, planned.run.entry, planned.is_held_out)
 
     def _selected_runs(self, done: ConfigManifest, *, is_per_step: bool) -> Iterator[PlannedRun]:
@@ -222,15 +228,24 @@ def _check_has_rows(name: str, done: ConfigManifest) -> None:
     )
 
 
+def _rows_of_entry(entry: Entry) -> Iterable[Row]:
+    """Return a record's rows. A row of `training_set` gives one for each step that has loss in it."""
+    if not (entry.row and entry.checked and entry.checked.is_training_row):
+        return entry.rows
+    without_loss = entry.checked.extra.get(NO_LOSS, [])
+    rows = cut_into_steps(entry.row | {"id": run_id(entry.row["id"])}, entry.checked)
+    return (row for row in rows if row["step"] not in without_loss)
+
+
 def _as_last_served(planned: PlannedRun) -> Trace:
-    """Return the whole run with the reasoning and tools of its last step's context, and no loss on skipped steps."""
+    """Return the whole run with the reasoning and tools of its last step's context, and loss as the plan has it."""
     trace = planned.trace
     if not trace.steps:
         return trace
     context = planned.contexts.of(len(trace.steps) - 1)
     served = iter(steps_of(context.turns))
     turns = [
-        replace(turn, reasoning=next(served).reasoning, loss=turn.number not in planned.skipped)
+        replace(turn, reasoning=next(served).reasoning, loss=turn.number in planned.steps)
         if isinstance(turn, Step)
         else turn
         for turn in trace.turns

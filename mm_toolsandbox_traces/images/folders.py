@@ -8,7 +8,7 @@ from pathlib import Path
 from ..problems import UsageError, counted
 from ..reading.addresses import embedded_image, relative_path, shown_address
 from ..sources.dataset import SavedDataset
-from ..sources.files import holds, write_whole
+from ..sources.files import LocalFile, holds, write_whole
 from .copies import copies_folder
 
 HOW_TO_GET = (
@@ -45,6 +45,9 @@ class ImageFolders:
         """Return the file, or None if it is missing. Raises `RecordFault` if the path is refused."""
         if self.attached and path in self.attached.image_files:
             return self.attached.image_files[path]
+        if self.attached and path in self.attached.embedded_images:
+            temporary = self.attached.embedded_images[path]
+            return self._cached(LocalFile.at(temporary).digest() + temporary.suffix, temporary.read_bytes())
         embedded = embedded_image(path)
         if embedded:
             return self._cached(*embedded)

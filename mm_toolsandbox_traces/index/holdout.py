@@ -1,12 +1,41 @@
 """Which scenarios are held out. Every config and selection of a source gets the same ones."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from ..problems import UsageError, counted
+from ..problems import UsageError, counted, warn
 from .index import Index
 
+Holdout = float | tuple[str, ...]
+"""A fraction of the scenarios to draw, or their names."""
+
 _NAMES_SHOWN = 50
+
+
+def as_holdout(given: float | str | Iterable[str]) -> Holdout:
+    """Return the argument `holdout` as a fraction, or as distinct names in order."""
+    if isinstance(given, str):
+        return (given,)
+    if isinstance(given, Iterable):
+        return tuple(sorted(set(map(str, given))))
+    return given
+
+
+def held_out(index: Index, holdout: Holdout, seed: int) -> list[str]:
+    """Return the held-out scenarios, in order."""
+    if isinstance(holdout, tuple):
+        _check_named(index, holdout)
+        return list(holdout)
+    return _drawn(index, holdout, seed)
+
+
+def with_row_ids(index: Index, scenarios: Collection[str]) -> frozenset[str]:
+    """Return all that `scenario_of` gives for the rows of these scenarios.
+
+    A per-step row with no scenario and no step in its id goes by its own id, but it must stay with its run.
+    """
+    row_ids = [name for verdict in index.recorded if verdict.scenario in scenarios for name in verdict.row_ids]
+    return frozenset([*scenarios, *row_ids])
 
 
 def scenarios_of(index: Index) -> list[str]:
@@ -22,7 +51,23 @@ def check_scenarios(index: Index, names: Iterable[str]) -> None:
         raise UsageError(f"There is no scenario {min(unknown)!r} in {index.source.label}. Use one of: {valid}.")
 
 
-def held_out(index: Index, fraction: float, seed: int) -> list[str]:
+def _check_named(index: Index, names: tuple[str, ...]) -> None:
+    """Refuse a name that is misspelled, because the scenario that was meant would be trained on."""
+    if not names:
+        raise UsageError("holdout names no scenario. Name at least one, or leave it out.")
+    dataset = index.source.dataset
+    if dataset is None or dataset.has_all_scenarios:
+        check_scenarios(index, names)
+        return
+    # A filter may have removed some of the named scenarios. So only a near miss shows a slip, or no hit at all.
+    known = scenarios_of(index)
+    if set(known).isdisjoint(names):
+        warn(f"The Dataset has none of the scenarios to hold out, such as {names[0]!r}. Check their names.")
+    folded = {name.strip().casefold() for name in known}
+    check_scenarios(index, [name for name in names if name.strip().casefold() in folded])
+
+
+def _drawn(index: Index, fraction: float, seed: int) -> list[str]:
     """Draw a fraction of the scenarios. The draw depends only on their names and the seed."""
     if not 0 < fraction < 1:
         raise UsageError(f"holdout (--holdout) cannot be {fraction}. Give a fraction between 0 and 1, such as 0.2.")
@@ -30,6 +75,14 @@ def held_out(index: Index, fraction: float, seed: int) -> list[str]:
     if len(scenarios) < 2:
         raise UsageError(
             f"{index.source.label} has {counted(len(scenarios), 'scenario')}, too few to split. Leave out the holdout."
+        )
+    dataset = index.source.dataset
+    if dataset and not dataset.has_all_scenarios:
+        warn(
+            f"The holdout is drawn from the {counted(len(scenarios), 'scenario')} of this Dataset. If a filter or the "
+            "choice of config removed any, it is not the source's holdout, and a score on the source would include "
+            "trained scenarios. Name the source's scenarios instead: "
+            f'holdout=mmts.load_dataset(SOURCE, holdout={fraction}, seed={seed}, split="holdout")["scenario"].'
         )
     scenarios.sort(key=lambda name: hashlib.sha256(f"{seed}:{name}".encode()).digest())
     count = round(fraction * len(scenarios))

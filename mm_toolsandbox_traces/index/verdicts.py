@@ -36,6 +36,8 @@ class Verdict:
     id: str | None = field(default=None, compare=False)
     meta: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """The record's `meta`. Empty if there is no record."""
+    row_ids: tuple[str, ...] = field(default=(), compare=False)
+    """The ids of its per-step rows, where those name neither the run nor its scenario."""
 
     @property
     def key(self) -> RunKey:

@@ -1,6 +1,7 @@
-"""`load_dataset`."""
+"""`load_dataset`: a config as a `Dataset`, with its holdout and its images."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import datasets
@@ -8,7 +9,7 @@ import datasets
 from ..corpus import Corpus
 from ..images.paths import open_image_files
 from ..index.arrow import to_arrow
-from ..index.holdout import held_out
+from ..index.holdout import as_holdout, held_out
 from ..index.index import Index
 from ..problems import OnError, UsageError, announce
 from ..records.entries import check_on_error
@@ -18,7 +19,7 @@ from ..sources.source import SourceLike
 from .attach import attach, has_images
 from .builder import TraceBuilder
 from .cache import cache_root
-from .holdout import HOLDOUT_SPLITS, cached_held_out, split_by_scenario
+from .holdout import HOLDOUT_SPLITS, cached_held_out_names, held_out_names, split_by_scenario
 from .splits import check_split, select_split
 
 
@@ -36,7 +37,7 @@ def load_dataset(
     cache_dir: str | os.PathLike[str] | None = None,
     num_proc: int | None = None,
     student: str | None = None,
-    holdout: float | None = None,
+    holdout: float | Iterable[str] | None = None,
     seed: int = 0,
 ) -> Any:
     """Load a config, validated, as a `Dataset`, a `DatasetDict` or their iterable kinds.
@@ -54,7 +55,7 @@ def load_dataset(
         cache_dir: Where rows, downloads and image copies are kept, in place of the Hugging Face caches.
         num_proc: How many processes write the cache.
         student: The model that `buckets` compares the others with. By default, the only `qwen*`.
-        holdout: The fraction of the scenarios to move to the split `holdout`: those that `export` holds out.
+        holdout: The scenarios to move to the split `holdout`: their names, or a fraction to draw as `export` does.
         seed: Draws the held-out scenarios.
 
     Raises:
@@ -68,28 +69,34 @@ def load_dataset(
     name = resolve_config(opened, "full" if name is None else name)
     if holdout is not None and name == "index":
         raise UsageError("The splits of `index` are its tables. For a holdout, load one of them, such as 'runs'.")
-    names = list(table_splits(name)) if name in TABLE_CONFIGS else ["train"]
-    check_split(split, names if holdout is None else HOLDOUT_SPLITS, streaming)
+    check_split(split, _split_names(name) if holdout is None else HOLDOUT_SPLITS, streaming)
     if name in TABLE_CONFIGS:
         index = Corpus(opened, on_error, student).index
         if holdout is None:
             return _load_tables(index, name, split, streaming)
-        held = held_out(index, holdout, seed)
-        return split_by_scenario(_load_tables(index, name, "train", False), held, split, streaming)
+        held = held_out(index, as_holdout(holdout), seed)
+        return split_by_scenario(_load_tables(index, name, "train", streaming=False), held, split, streaming)
+
     images = open_image_files(image_dir, max_image_side, opened.folder, root) if has_images(name) else None
     builder = TraceBuilder(data_dir=opened, config_name=name, on_error=on_error, cache_dir=root)
-    if streaming:
-        if holdout is None:
+    if holdout is None:
+        if streaming:
             return attach(builder.as_streaming_dataset(split), images)
-        held = held_out(Corpus(opened, on_error).index, holdout, seed)
-        # The images come last, so that none is opened for a row of the other split.
-        return attach(split_by_scenario(builder.as_streaming_dataset("train"), held, split, True), images)
-    kept = None if holdout is None else cached_held_out(opened, on_error, holdout, seed, root)
-    builder.download_and_prepare(num_proc=num_proc)
-    if kept is None:
+        builder.download_and_prepare(num_proc=num_proc)
         return attach(builder.as_dataset(split), images)
+
+    if streaming:
+        held = held_out_names(opened, on_error, as_holdout(holdout), seed)
+        # The images come last, so that none is opened for a row of the other split.
+        return attach(split_by_scenario(builder.as_streaming_dataset("train"), held, split, streaming), images)
+    held = cached_held_out_names(opened, on_error, as_holdout(holdout), seed, root)
+    builder.download_and_prepare(num_proc=num_proc)
     # The images come first: a column that is added to a selection makes `datasets` copy the rows.
-    return split_by_scenario(attach(builder.as_dataset("train"), images), kept, split, False)
+    return split_by_scenario(attach(builder.as_dataset("train"), images), held, split, streaming)
+
+
+def _split_names(config: str) -> list[str]:
+    return list(table_splits(config)) if config in TABLE_CONFIGS else ["train"]
 
 
 def _load_tables(index: Index, name: str, split: Any, streaming: bool) -> Any:

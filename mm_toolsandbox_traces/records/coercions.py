@@ -6,7 +6,7 @@ from typing import Any
 from ..jsontext import dumps, loads
 from ..problems import RecordFault
 from ..trace import FLAT_META_KEYS, META_KEYS, loss_column_as_marks
-from ..turns import wrapped
+from ..turns import step_id, wrapped
 
 _VERDICTS = {0: False, 1: True, "0": False, "1": True, "false": False, "true": True, "False": False, "True": True}
 _FIELDS = ("id", "image", "images", "system", "tools", "meta", "conversations", "messages")
@@ -19,8 +19,14 @@ def is_saved_row(record: dict[str, Any]) -> bool:
     """Say whether the record is a row of ours, as `to_json` saves it."""
     if "step" not in record or "conversations" not in record:
         return False
-    has_our_extra = "extra" in record and isinstance(record["extra"], str | None)
-    return has_our_extra or all(key in record for key in FLAT_META_KEYS)
+    if "extra" in record and isinstance(record["extra"], str | None):
+        return True
+    if all(key in record for key in FLAT_META_KEYS):
+        return True
+    # Some columns were removed. Then those that are left must at least be filled as we fill them.
+    step = record["step"]
+    has_our_step = step is None or str(record.get("id")).endswith(step_id("", step))
+    return has_our_step and "meta" not in record and any(key in record for key in FLAT_META_KEYS)
 
 
 def unwrap(record: dict[str, Any]) -> dict[str, Any]:

@@ -39,6 +39,8 @@ class Predictions:
     """By the step's id, and by sample."""
     settings: dict[str, Any]
     """Those of the `replay` that wrote the file, if one did."""
+    run_digests: dict[str, str]
+    """The `run_digest` of each run that this `replay` asked about, by its id."""
 
     def check_ids(self, known: Collection[str], source: str) -> None:
         """Raise `TraceError` if the file names a step that is not among those known."""
@@ -61,7 +63,7 @@ def read_predictions(given: str | os.PathLike[str]) -> Predictions:
             f"There is no file {path}. Give a file of predictions, or the folder that `mmts replay` wrote."
         )
     details = _replay_details(path)
-    predictions = Predictions(path, {}, details.get("settings", {}))
+    predictions = Predictions(path, {}, details.get("settings", {}), details.get("runs", {}))
     problems = []
     with path.open("rb") as stream:
         for line, data in frames(stream):

@@ -69,7 +69,7 @@ def replay(
     bucket: str | int | None = None,
     teacher: str | None = None,
     student: str | None = None,
-    holdout: float | None = None,
+    holdout: float | Iterable[str] | None = None,
     seed: int = 0,
     image_dir: str | os.PathLike[str] | None = None,
     max_image_side: int | None = None,
@@ -95,7 +95,7 @@ def replay(
         thinking: `auto` turns it on where the recorded step has reasoning, as in training. `server` sends nothing.
         extra_body: More keys for each request, such as `{"top_k": 20}`.
         timeout: The seconds to wait for one reply.
-        holdout: Only the held-out scenarios, drawn with `seed`.
+        holdout: Only the held-out scenarios: their names, or a fraction to draw with `seed`.
         progress: Called with the replies so far and their total.
     """
     options = Options.from_arguments(locals(), stage="sft", max_tokens=None)  # here max_tokens limits the reply
@@ -135,15 +135,10 @@ def _check_arguments(samples: int, concurrency: int, limit: int | None, thinking
 def _runs_to_ask(plan: Plan, limit: int | None) -> list[PlannedRun]:
     """Return the plan's runs, or with a holdout only the held-out ones, up to `limit` steps in all."""
     counts = SelectionCounts()
-    runs: dict[str, PlannedRun] = {}
+    runs = []
     remaining = limit
-    for planned in counts.usable(plan.runs()):
-        if plan.holdout and not planned.is_held_out:
-            continue
-        if planned.run.id in runs:
-            counts.left_out.append({"id": planned.run.id, "reason": "an earlier run has the same id"})
-            continue
-        runs[planned.run.id] = replace(planned, steps=planned.steps[:remaining])
+    for planned in counts.usable(plan.runs(held_out_only=bool(plan.holdout))):
+        runs.append(replace(planned, steps=planned.steps[:remaining]))
         if remaining is not None:
             remaining -= len(planned.steps)
             if remaining <= 0:
@@ -153,7 +148,7 @@ def _runs_to_ask(plan: Plan, limit: int | None) -> list[PlannedRun]:
         raise counts.nothing_left()
     plan.corpus.announce()
     counts.warn_of_left_out()
-    return list(runs.values())
+    return runs
 
 
 @dataclass(frozen=True)

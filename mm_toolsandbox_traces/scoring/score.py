@@ -8,13 +8,17 @@ from statistics import fmean
 from typing import Any
 
 from ..analysis.estimators import Tally, pooled, pooled_difference, rate_interval
+from ..analysis.step_tables import light_trace
 from ..corpus import Corpus
 from ..index.verdicts import Verdict
 from ..jsontext import dumps
-from ..problems import OnError, TraceError, UsageError
+from ..problems import OnError, TraceError, UsageError, counted, warn
 from ..records.opening import open_rows
-from ..sources.source import SourceLike
-from ..turns import Call, Step, Tool, step_id
+from ..runs import Run
+from ..sources.source import Source, SourceLike
+from ..steps.plan import runs_to_score
+from ..turns import Call, Step, Tool, split_step_id, step_id
+from .journal import run_digest
 from .matching import Match, is_unparsable, match
 from .predictions import FILE_NAME, Prediction, Predictions, read_predictions
 
@@ -69,33 +73,74 @@ def score(
         raise UsageError("Give each file of predictions as an argument of its own: score(source, before, after).")
     corpus = Corpus(open_rows(source, revision=revision, token=token), on_error)
     files = [read_predictions(path) for path in predictions]
-    scored: list[_ScoredFile] = [{} for _ in files]
-    known: set[str] = set()
-    for run in corpus.runs():
-        trace = run.trace()
-        for number, step in enumerate(trace.steps):
-            name = step_id(run.id, number)
-            if name in known or not run.has_step(number):
-                continue
-            known.add(name)
-            for file, steps in zip(files, scored, strict=True):
-                if name in file.steps:
-                    steps[name] = _score_step(name, run.verdict, step, trace.tools, list(file.steps[name].values()))
+    runs, step_count = _predicted_runs(corpus, files)
     corpus.keep_verdict_problems()
     corpus.announce()
-    for file in files:
-        file.check_ids(known, corpus.source.label)
-        if not file.steps:
-            raise TraceError(f"{file.path} holds no prediction. Run `mmts replay` until it ends.")
+    scored = [_score_file(file, runs, corpus.source) for file in files]
     named = list(zip(_names(files), scored, strict=True))
     return {
         "source": corpus.source.name,
         "invented": corpus.source.is_invented,
-        "steps": len(known),
+        "steps": step_count,
         "predictions": [_summary(name, list(steps.values())) for name, steps in named],
         "differences": [_difference(*before, *after) for before, after in combinations(named, 2)],
         "note": _PROXY,
     }
+
+
+def _predicted_runs(corpus: Corpus, files: list[Predictions]) -> tuple[dict[str, list[Run]], int]:
+    """Return the runs that the files name, by id, and count the steps of the source.
+
+    Where several runs have one id, the one that it stands for in the default plan comes first.
+    """
+    wanted = {split_step_id(name)[0] for file in files for name in file.steps}
+    runs: dict[str, list[Run]] = {}
+    step_count = 0
+    for run, is_default in runs_to_score(corpus):
+        if is_default:
+            step_count += sum(map(run.has_step, range(len(light_trace(run).steps))))
+        if run.id in wanted:
+            namesakes = runs.setdefault(run.id, [])
+            namesakes.insert(0 if is_default else len(namesakes), run)
+    return runs, step_count
+
+
+def _score_file(file: Predictions, runs: dict[str, list[Run]], source: Source) -> _ScoredFile:
+    scored = {}
+    for run in _asked_runs(file, runs):
+        trace = run.trace()
+        for number, step in enumerate(trace.steps):
+            name = step_id(run.id, number)
+            if name in file.steps and run.has_step(number):
+                scored[name] = _score_step(name, run.verdict, step, trace.tools, list(file.steps[name].values()))
+    file.check_ids(scored, source.label)
+    if not scored:
+        raise TraceError(f"{file.path} holds no prediction. Run `mmts replay` until it ends.")
+    return scored
+
+
+def _asked_runs(file: Predictions, runs: dict[str, list[Run]]) -> list[Run]:
+    """Choose the run behind each id of a file: the one that `replay` noted, or else that of the default plan."""
+    wanted = {split_step_id(name)[0] for name in file.steps}
+    asked = []
+    doubtful = []
+    for name, namesakes in runs.items():
+        if name not in wanted:
+            continue
+        if len(namesakes) > 1:
+            noted = [run for run in namesakes if run_digest(run) == file.run_digests.get(name)]
+            if not noted:
+                doubtful.append(namesakes[0])
+            namesakes = noted or namesakes
+        asked.append(namesakes[0])
+    if doubtful:
+        first = doubtful[0].verdict
+        warn(
+            f"{file.path} names {counted(len(doubtful), 'run')} by an id that another run has too, such as {first.id}. "
+            f"It is scored against the run that `replay` takes by default, here that in {first.file}, line "
+            f"{first.line}. Give each run an id of its own."
+        )
+    return asked
 
 
 def _score_step(name: str, verdict: Verdict, step: Step, tools: list[Tool], samples: list[Prediction]) -> _ScoredStep:

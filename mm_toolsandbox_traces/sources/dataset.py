@@ -3,7 +3,8 @@
 import shutil
 import tempfile
 import weakref
-from pathlib import Path
+from collections.abc import Collection, Iterator
+from pathlib import Path, PurePath
 from typing import Any
 
 import msgspec
@@ -16,23 +17,74 @@ _BATCH_ROWS = 100
 
 
 class SavedDataset:
+    """A `Dataset` or a stream, read once. The temporary folder goes with this object."""
+
     def __init__(self, dataset: Any) -> None:
-        columns = dataset.column_names
-        if columns is not None and (missing := [name for name in ("conversations", "step") if name not in columns]):
-            raise UsageError(f"The Dataset has no column {missing[0]!r}. Give the rows of a full or per_step config.")
         self.is_invented = SAMPLE_NOTICE in (dataset.info.description or "")
+        self.has_all_scenarios = _has_all_scenarios(dataset)
+        """True only where it is sure that the rows name every scenario of the source that they were loaded from."""
         self.image_files: dict[str, Path] = {}
         """The file behind each image path, where the dataset has its images attached."""
-        folder = Path(tempfile.mkdtemp(prefix="mmts-"))
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.embedded_images: dict[str, Path] = {}
+        """The same for images whose bytes are in the dataset, as after `save_to_disk`. These files are temporary."""
+        self._folder = Path(tempfile.mkdtemp(prefix="mmts-"))
+        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        if dataset.column_names is not None:
+            _check_columns(dataset.column_names)
         encoder = msgspec.json.Encoder(enc_hook=str)
-        with (folder / "rows.jsonl").open("wb") as stream:
-            for table in dataset.with_format("arrow").iter(_BATCH_ROWS):  # as Arrow, no image is decoded
-                stream.write(encoder.encode_lines(list(map(self._without_images, table.to_pylist()))))
-        self.file = LocalFile.at(folder / "rows.jsonl", "the Dataset")
+        with (self._folder / "rows.jsonl").open("wb") as stream:
+            for row in _rows(dataset):
+                _check_columns(row)  # a stream may not know its columns
+                self._note_images(row.get("image") or [], row.pop("images", None) or [])
+                row.setdefault("extra", None)  # by this key the reader knows a row of ours
+                stream.write(encoder.encode(row) + b"\n")
+        self.file = LocalFile.at(self._folder / "rows.jsonl", "the Dataset")
 
-    def _without_images(self, row: dict[str, Any]) -> dict[str, Any]:
-        for path, image in zip(row.get("image") or (), row.pop("images", None) or (), strict=False):
-            if isinstance(image, dict) and image.get("path"):
-                self.image_files[path] = Path(image["path"])
-        return row
+    def _note_images(self, paths: list[str], images: list[Any]) -> None:
+        for path, image in zip(paths, images, strict=False):
+            if path in self.image_files or path in self.embedded_images:
+                continue
+            cell = _image_cell(image)
+            if cell.get("bytes"):
+                suffix = PurePath(cell["path"]).suffix if cell.get("path") else ".png"
+                file = self.embedded_images[path] = self._folder / f"{len(self.embedded_images)}{suffix}"
+                file.write_bytes(cell["bytes"])
+            elif cell.get("path") and Path(cell["path"]).is_file():
+                self.image_files[path] = Path(cell["path"])
+
+
+def _rows(dataset: Any) -> Iterator[dict[str, Any]]:
+    """Yield the rows as plain values, and decode no image if that can be helped."""
+    import datasets  # slow to import, but whoever has a dataset has done it
+
+    if isinstance(dataset, datasets.Dataset):
+        for table in dataset.with_format("arrow").iter(_BATCH_ROWS):
+            yield from table.to_pylist()
+        return
+    # A stream that was filtered or mapped cannot give Arrow, because the user's functions expect plain rows.
+    stream = dataset.with_format(None)
+    yield from map(dict, stream if stream.features is None else stream.decode(False))
+
+
+def _image_cell(image: Any) -> dict[str, Any]:
+    """Return an image as `datasets` stores it: its `path`, its `bytes`, or both."""
+    import datasets
+
+    if hasattr(image, "convert"):  # a stream decoded it
+        image = datasets.Image().encode_example(image)
+    return image if isinstance(image, dict) else {}
+
+
+def _check_columns(columns: Collection[str]) -> None:
+    for name in ("conversations", "step"):
+        if name not in columns:
+            raise UsageError(f"The Dataset has no column {name!r}. Give the rows of a full or per_step config.")
+
+
+def _has_all_scenarios(dataset: Any) -> bool:
+    """Say whether it is a config of all models, with as many rows as were loaded. Of a stream, that is unknown."""
+    splits = dataset.info.splits or {}
+    if dataset.info.config_name not in ("full", "per_step") or "train" not in splits or not hasattr(dataset, "__len__"):
+        return False
+    names_scenarios = "scenario" in dataset.column_names or "meta" in dataset.column_names
+    return names_scenarios and len(dataset) == splits["train"].num_examples

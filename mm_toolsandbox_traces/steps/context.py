@@ -4,10 +4,14 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from ..corpus import Corpus
+from ..jsontext import loads
+from ..runs import Run
+from ..sources.configs import stored_parts
 from ..templates import qwen35
 from ..templates.chat import Chat, requests_of, to_chat
 from ..trace import Trace
-from ..turns import Step, Tool, Turn, function_of, step_id, steps_of, wrapped
+from ..turns import Step, Tool, Turn, function_of, run_id, step_id, steps_of, wrapped
 from .options import Options
 
 # The benchmark's tool search answers like this: Successfully registered 2 tools: ['add_note', 'list_notes']
@@ -117,6 +121,38 @@ class Contexts:
         if not self._listed_from:
             return self._trace.tools
         return [tool for tool in self._trace.tools if self._listed_from.get(_name_of(tool), 0) <= number]
+
+
+class PublishedTools:
+    """The tools that per-step rows list for each step, for the runs of one model."""
+
+    def __init__(self, corpus: Corpus, model: str) -> None:
+        """Read the per-step file that stands beside the model's full file, if there is one."""
+        parts = [part for part in stored_parts(corpus.source) if part.model == model and part.whole_runs]
+        self._texts: dict[tuple[str, int], dict[str, dict[int, str]]] = {}
+        """By scenario and repetition, then by run id, then by step."""
+        distinct: dict[str, str] = {}
+        start = len(corpus.problems)
+        for entry in corpus.entries(parts):
+            if entry.row:
+                by_id = self._texts.setdefault((entry.row["scenario"], entry.row["rep"]), {})
+                text = distinct.setdefault(entry.row["tools"], entry.row["tools"])  # one copy of equal lists
+                by_id.setdefault(run_id(entry.row["id"]), {})[entry.row["step"]] = text
+        corpus.keep_verdict_problems(start)
+
+    def of(self, run: Run) -> dict[int, list[Tool]]:
+        """Return each step's own tools, or nothing if all steps list the same ones: then `--tools` decides."""
+        if run.stored is not None:
+            by_step = {number: stored.tools for number, stored in run.stored.items()}
+        else:
+            by_id = self._texts.get((run.verdict.scenario, run.verdict.rep), {})
+            # The ids of the rows need not be made from that of their run.
+            by_step = by_id.get(run.id) or {step: text for each in by_id.values() for step, text in each.items()}
+        texts = set(by_step.values())
+        if len(texts) < 2:
+            return {}
+        parsed = {text: loads(text) for text in texts}
+        return {number: parsed[text] for number, text in by_step.items()}
 
 
 def registers_tools(result: str) -> bool:

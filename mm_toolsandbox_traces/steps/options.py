@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal, get_args
 
+from ..index.holdout import Holdout, as_holdout
 from ..problems import OnError, UsageError
 
 Stage = Literal["sft", "kto", "dpo", "grpo"]
@@ -35,7 +36,7 @@ class Options:
     bucket: str | None = None
     teacher: str | None = None
     student: str | None = None
-    holdout: float | None = None
+    holdout: Holdout | None = None
     seed: int = 0
     tokenizer: str | None = None
     image_dir: str | None = None
@@ -102,6 +103,8 @@ def _normalised(name: str, value: Any) -> Any:
     match name:
         case "configs" | "scenario":
             return (value,) if isinstance(value, str) else tuple(value)
+        case "holdout":
+            return as_holdout(value)
         case "bucket":
             return str(value)
         case "tokenizer" | "image_dir" | "predictions":

@@ -3,7 +3,7 @@
 It settles, in this order:
 
 1. who the student is, and so whose runs are taken;
-2. which runs the filters select;
+2. which runs the filters select, and which of two runs with one id counts;
 3. each run's side of the holdout;
 4. which runs are left out, because they cannot be trained on;
 5. for each step, its context, and whether it has loss or why not.
@@ -12,7 +12,7 @@ A plan keeps only the runs' verdicts in memory. `Plan.runs` reads the source aga
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,17 +22,16 @@ from ..analysis.signals import has_error, looping_steps
 from ..corpus import Corpus
 from ..images.paths import ImagePaths
 from ..index.holdout import held_out
-from ..jsontext import dumps, loads
+from ..jsontext import dumps
 from ..problems import RecordFault, TraceError, UsageError, counted, reason_of, warn
 from ..runs import Run
-from ..sources.configs import stored_parts
 from ..sources.source import Source
 from ..templates.chat import to_chat
 from ..trace import Trace, check_images
-from ..turns import Step, Tool, has_broken_call
-from .context import Context, Contexts
+from ..turns import Step, has_broken_call
+from .context import Context, Contexts, PublishedTools
 from .options import Options
-from .selection import Selection, select
+from .selection import Place, Selection, UnclearStudent, select, superseded_runs
 
 CAUSES = {
     "marked": "the source marks it as not to be trained on",
@@ -46,9 +45,6 @@ CAUSES = {
 }
 """Why a step of a selected run has no loss."""
 
-_ToolsByStep = dict[int, str]
-"""The JSON text of each step's tools."""
-
 
 @dataclass(frozen=True)
 class PlannedRun:
@@ -57,8 +53,8 @@ class PlannedRun:
     run: Run
     trace: Trace
     contexts: Contexts
-    is_selected: bool
     is_held_out: bool
+    is_selected: bool = False
     steps: tuple[int, ...] = ()
     """The numbers of the steps that have loss."""
     skipped: Mapping[int, str] = field(default_factory=dict)
@@ -77,81 +73,69 @@ class Plan:
     selection: Selection
     holdout: frozenset[str]
     """The held-out scenarios."""
+    superseded: Mapping[Place, str] = field(default_factory=dict)
+    """The runs whose id stands for another run, each with the reason."""
+    pinned: Mapping[Place, tuple[int, ...]] | None = None
+    """With `like`: the very steps to take. They are all held out, and no filter applies."""
 
     @property
     def source(self) -> Source:
         return self.corpus.source
 
-    def runs(self, files: Sequence[str] | None = None) -> Iterator[PlannedRun]:
+    def runs(self, files: Sequence[str] | None = None, *, held_out_only: bool = False) -> Iterator[PlannedRun]:
         """Yield every run in the files of the chosen models, or of the models `files`, selected or not."""
+        files = self.selection.files if files is None else files
+        runs = self._runs_with_duplicates(files, held_out_only)
+        if "duplicates" not in self.options.skip or self.pinned is not None:
+            return runs
+        # A step that stands on both sides is trained on, and not scored, wherever it comes first.
+        trained = self._trained_digests(files) if self.holdout else set()
         seen: set[int] = set()
-        for model in self.selection.files if files is None else files:
-            tools_by_run = _tools_in_per_step_file(self.corpus, model)
-            for run in self.corpus.runs([model]):
+        return (_without_duplicates(planned, trained if planned.is_held_out else seen) for planned in runs)
+
+    def _runs_with_duplicates(self, files: Sequence[str], held_out_only: bool) -> Iterator[PlannedRun]:
+        for file in files:
+            published = PublishedTools(self.corpus, file)
+            for position, run in enumerate(self.corpus.runs([file])):
                 trace = run.trace()
-                planned = PlannedRun(
-                    run=run,
-                    trace=trace,
-                    contexts=Contexts(trace, self.options, _published_tools(run, tools_by_run)),
-                    is_selected=self.selection.takes(run.verdict),
-                    is_held_out=run.verdict.scenario in self.holdout,
-                )
-                if planned.is_selected:
-                    planned = self._with_steps(planned)
-                    planned = self._without_duplicates(planned, seen)
-                    planned = self._left_out_if_unusable(planned)
+                contexts = Contexts(trace, self.options, published.of(run))
+                is_held_out = self.pinned is not None or run.verdict.scenario in self.holdout
+                planned = PlannedRun(run, trace, contexts, is_held_out)
+                if is_held_out or not held_out_only:
+                    planned = self._with_steps(planned, (file, position))
                 yield planned
 
-    def _with_steps(self, planned: PlannedRun) -> PlannedRun:
-        """Give loss to each step of the run that is not to be skipped."""
-        looping = looping_steps(planned.trace)
-        steps = []
-        skipped = {}
-        for number, step in enumerate(planned.trace.steps):
-            if not planned.run.has_step(number):
-                continue
-            cause = self._cause_to_skip(step, is_looping=number in looping)
-            if cause:
-                skipped[number] = cause
-            else:
-                steps.append(number)
-        return replace(planned, steps=tuple(steps), skipped=skipped)
+    def _with_steps(self, planned: PlannedRun, place: Place) -> PlannedRun:
+        """Select the run or not, and say which of its steps have loss."""
+        if self.pinned is not None:
+            if place not in self.pinned:
+                return planned
+            planned = replace(planned, is_selected=True, steps=self.pinned[place])
+        else:
+            if not self.selection.takes(planned.run.verdict):
+                return planned
+            steps, skipped = steps_to_train(planned.run, planned.trace, self.options.skip)
+            planned = replace(planned, is_selected=True, steps=steps, skipped=skipped)
+        reason = self.superseded.get(place) or self._why_unusable(planned)
+        if reason:
+            return replace(_skipping(planned, planned.steps, "left_out"), left_out=reason)
+        return planned
 
-    def _cause_to_skip(self, step: Step, *, is_looping: bool) -> str | None:
-        skip = self.options.skip
-        if not step.loss:
-            return "marked"
-        if "broken" in skip and has_broken_call(step):
-            return "broken"
-        if "errors" in skip and has_error(step):
-            return "errors"
-        if "loops" in skip and is_looping:
-            return "loops"
-        return None
-
-    def _without_duplicates(self, planned: PlannedRun, seen: set[int]) -> PlannedRun:
-        """Skip the steps whose digest is in `seen`, and add the digests of the others to it."""
-        if "duplicates" not in self.options.skip:
-            return planned
-        duplicates = []
-        for number in planned.steps:
-            digest = _digest(planned.contexts.of(number))
-            if digest in seen:
-                duplicates.append(number)
-            seen.add(digest)
-        return _skipping(planned, duplicates, "duplicates")
-
-    def _left_out_if_unusable(self, planned: PlannedRun) -> PlannedRun:
-        """Leave out a run that cannot be made a chat with its images. Without a stage, each format decides that."""
+    def _why_unusable(self, planned: PlannedRun) -> str | None:
+        """Say why a run cannot be made a chat with its images. Without a stage, each format decides that itself."""
         if self.options.stage is None:
-            return planned
+            return None
         try:
             check_images(planned.trace)
             chat = to_chat(planned.trace, planned.steps or [0])
             self.image_paths.of(chat.images)
         except (RecordFault, TraceError) as error:
-            return _left_out(planned, reason_of(error))
-        return planned
+            return reason_of(error)
+        return None
+
+    def _trained_digests(self, files: Sequence[str]) -> set[int]:
+        trained = (planned for planned in self._runs_with_duplicates(files, False) if not planned.is_held_out)
+        return {_digest(planned.contexts.of(number)) for planned in trained for number in planned.steps}
 
 
 def make_plan(source: Source, options: Options, *, needs_images: bool = False, keeps_paths: bool = False) -> Plan:
@@ -162,6 +146,8 @@ def make_plan(source: Source, options: Options, *, needs_images: bool = False, k
     """
     corpus = Corpus(source, options.on_error, options.student)
     selection = select(corpus, options)
+    # Without a stage, each row is written as it is, whatever its id.
+    superseded = superseded_runs(corpus, selection.files, selection) if options.stage else {}
     holdout = [] if options.holdout is None else held_out(corpus.index, options.holdout, options.seed)
     image_paths = ImagePaths(
         source,
@@ -171,43 +157,56 @@ def make_plan(source: Source, options: Options, *, needs_images: bool = False, k
         skips=options.on_error == "skip",
         look_in_source=not keeps_paths,
     )
-    return Plan(corpus, options, image_paths, selection, frozenset(holdout))
+    return Plan(corpus, options, image_paths, selection, frozenset(holdout), superseded)
 
 
-def _tools_in_per_step_file(corpus: Corpus, model: str) -> dict[tuple[str, int], _ToolsByStep]:
-    """Read the per-step file beside a model's full file, for the runs whose tools change from step to step."""
-    parts = [part for part in stored_parts(corpus.source) if part.model == model and part.whole_runs]
-    by_run: dict[tuple[str, int], _ToolsByStep] = {}
-    tools = ""
-    start = len(corpus.problems)
-    for entry in corpus.entries(parts):
-        if entry.row:
-            if entry.row["tools"] != tools:  # equal lists share one copy
-                tools = entry.row["tools"]
-            by_run.setdefault((entry.row["scenario"], entry.row["rep"]), {})[entry.row["step"]] = tools
-    corpus.keep_verdict_problems(start)
-    return {run: by_step for run, by_step in by_run.items() if len(set(by_step.values())) > 1}
+def runs_to_score(corpus: Corpus) -> Iterator[tuple[Run, bool]]:
+    """Yield every run of a source, and whether it is the one that its id stands for in the default plan."""
+    try:
+        selection = select(corpus, Options(stage="sft"))
+    except UnclearStudent:
+        selection = select(corpus, Options(stage="sft", configs=("full",)))
+    superseded = superseded_runs(corpus, corpus.source.models, selection)
+    for file in corpus.source.models:
+        for position, run in enumerate(corpus.runs([file])):
+            yield run, (file, position) not in superseded
 
 
-def _published_tools(run: Run, tools_by_run: dict[tuple[str, int], _ToolsByStep]) -> dict[int, list[Tool]]:
-    """Return each step's own list of tools, or nothing if all steps list the same ones: then `--tools` decides."""
-    by_step = tools_by_run.get((run.verdict.scenario, run.verdict.rep))
-    if by_step is None:
-        by_step = {number: stored.tools for number, stored in (run.stored or {}).items()}
-    distinct = set(by_step.values())
-    if len(distinct) < 2:
-        return {}
-    parsed = {text: loads(text) for text in distinct}
-    return {number: parsed[text] for number, text in by_step.items()}
+def steps_to_train(run: Run, trace: Trace, skip: Collection[str]) -> tuple[tuple[int, ...], dict[int, str]]:
+    """Return the numbers of a run's steps that have loss, and for each other step its key in `CAUSES`."""
+    looping = looping_steps(trace)
+    steps = []
+    skipped = {}
+    for number, step in enumerate(trace.steps):
+        if not run.has_step(number):
+            continue
+        if not step.loss:
+            skipped[number] = "marked"
+        elif "broken" in skip and has_broken_call(step):
+            skipped[number] = "broken"
+        elif "errors" in skip and has_error(step):
+            skipped[number] = "errors"
+        elif "loops" in skip and number in looping:
+            skipped[number] = "loops"
+        else:
+            steps.append(number)
+    return tuple(steps), skipped
+
+
+def _without_duplicates(planned: PlannedRun, seen: set[int]) -> PlannedRun:
+    """Skip the steps whose digest is in `seen`, and add the digests of the others to it."""
+    duplicates = []
+    for number in planned.steps:
+        digest = _digest(planned.contexts.of(number))
+        if digest in seen:
+            duplicates.append(number)
+        seen.add(digest)
+    return _skipping(planned, duplicates, "duplicates")
 
 
 def _skipping(planned: PlannedRun, numbers: Sequence[int], cause: str) -> PlannedRun:
     steps = tuple(number for number in planned.steps if number not in numbers)
     return replace(planned, steps=steps, skipped={**planned.skipped, **dict.fromkeys(numbers, cause)})
-
-
-def _left_out(planned: PlannedRun, reason: str) -> PlannedRun:
-    return replace(_skipping(planned, planned.steps, "left_out"), left_out=reason)
 
 
 def _digest(context: Context) -> int:

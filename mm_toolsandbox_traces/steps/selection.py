@@ -1,20 +1,29 @@
-"""Which runs the options select: by model, by scenario and by verdict."""
+"""Which runs the options select, by model, scenario and verdict, and which of two runs with one id counts."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..corpus import Corpus
 from ..index.buckets import buckets_by_teacher, no_student_message
-from ..index.holdout import check_scenarios
+from ..index.holdout import check_scenarios, with_row_ids
 from ..index.index import Index
 from ..index.verdicts import Verdict
 from ..problems import UsageError
-from ..sources.configs import choose_student, pick, resolve_trace_config
+from ..sources.configs import choose_student, likely_students, pick, resolve_trace_config
 from ..sources.source import GRAINS, Source
 from .options import Options
 
 _BUCKETS = ("1", "2", "3", "4", "other", "pending", "no_data")
 _ANY_VERDICT = frozenset((True, False, None))
+
+
+Place = tuple[str, int]
+"""Where a run stands: the model whose files hold it, and its position among their runs."""
+
+
+class UnclearStudent(UsageError):
+    """Several models may be the student, so it is not known who the teachers are."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,27 @@ def select(corpus: Corpus, options: Options) -> Selection:
     )
 
 
+def superseded_runs(corpus: Corpus, files: Sequence[str], selection: Selection) -> dict[Place, str]:
+    """Find each run whose id stands for another run, with the reason. A step's id must name one step.
+
+    A run that was repeated gives way to the repeat, whatever their verdicts, as it does in the index. Of different
+    runs with one id, the last that is selected counts.
+    """
+    by_id: dict[str | None, dict[Place, Verdict]] = {}
+    for file in files:
+        for position, verdict in enumerate(corpus.verdicts([file])):
+            by_id.setdefault(verdict.id, {})[file, position] = verdict
+    superseded = {}
+    for namesakes in by_id.values():
+        latest = {verdict.key: place for place, verdict in namesakes.items()}
+        candidates = [place for place in namesakes if latest[namesakes[place].key] == place]
+        selected = [place for place in candidates if selection.takes(namesakes[place])]
+        counting = (selected or candidates)[-1]
+        for place in namesakes.keys() - {counting}:
+            superseded[place] = "a later run has the same id, and counts in its place. Give each run an id of its own."
+    return superseded
+
+
 def _chosen_models(corpus: Corpus, options: Options) -> list[str]:
     """Return the models that the configs name. Without configs, return the teachers, or all models for `kto`."""
     source = corpus.source
@@ -65,6 +95,12 @@ def _chosen_models(corpus: Corpus, options: Options) -> list[str]:
     if source.is_lone_file and len(known) < 2:  # rows of one model are the user's own choice
         return known
     student = choose_student(known, corpus.named_student, source.label)
+    if student is None and likely_students(known):
+        raise UnclearStudent(
+            f"The student of {source.label} is unclear: it may be any of {', '.join(likely_students(known))}. Name it "
+            "with --student (student=), which makes all the others teachers. Or name the teachers' configs, such as "
+            "full_MODEL."
+        )
     return [model for model in known if model != student]
 
 
@@ -83,9 +119,9 @@ def _chosen_scenarios(corpus: Corpus, options: Options) -> frozenset[str] | None
     chosen = None
     if options.scenario:
         check_scenarios(corpus.index, options.scenario)
-        chosen = frozenset(options.scenario)
+        chosen = with_row_ids(corpus.index, options.scenario)
     if options.bucket is not None:
-        in_bucket = _bucket_scenarios(corpus.index, options.bucket, options.teacher)
+        in_bucket = with_row_ids(corpus.index, _bucket_scenarios(corpus.index, options.bucket, options.teacher))
         chosen = in_bucket if chosen is None else chosen & in_bucket
     return chosen
 

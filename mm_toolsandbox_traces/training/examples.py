@@ -30,9 +30,10 @@ class Example:
     def row(self) -> Row:
         """Write the example as a row of `training_set`: the trace columns and `loss`. `context_of_row` reads it."""
         trace = self.planned.trace
-        extra = trace.extra
+        extra = trace.extra.copy()
+        extra.pop(KEEPS_REASONING, None)  # the source may be a training set that was made in another way
         if self.context.keeps_reasoning:
-            extra = extra | {KEEPS_REASONING: True}
+            extra[KEEPS_REASONING] = True
         trained = sorted(self.chat.trained)
         return to_row(self.context, trace.meta, extra, step=trained[-1]) | {"loss": trained}
 

@@ -34,7 +34,7 @@ def training_set(
     bucket: str | int | None = None,
     teacher: str | None = None,
     student: str | None = None,
-    holdout: float | None = None,
+    holdout: float | Iterable[str] | None = None,
     seed: int = 0,
     split: Literal["train", "holdout"] = "train",
     tokenizer: str | os.PathLike[str] | None = None,

@@ -9,8 +9,8 @@ import xxhash
 from ..jsontext import dumps
 from ..problems import Problem, counted
 from ..records.entries import Entry
+from ..runs import history_digests
 from ..trace import Row, Trace
-from ..turns import Step
 
 _REMAKE = "Make the per-step file again, or remove it to have the rows derived."
 
@@ -128,12 +128,5 @@ def _hash_all_turns(row: Row) -> int:
 
 def _histories(trace: Trace) -> Iterator[int]:
     """Yield a hash of the history up to each step's action. Of all reasoning, only that step's own counts."""
-    hasher = xxhash.xxh3_64()
-    for turn in trace.turns:
-        if isinstance(turn, Step):
-            hasher.update(dumps([turn.text, [[call.name, call.arguments] for call in turn.calls]]).encode())
-            # Per-step rows may keep the reasoning of their last step only.
-            yield xxhash.xxh3_64_intdigest(turn.reasoning.encode(), hasher.intdigest())
-            hasher.update(dumps(turn.results).encode())
-        else:
-            hasher.update(dumps(turn.text).encode())
+    for step, digest in zip(trace.steps, history_digests(trace.turns), strict=True):
+        yield xxhash.xxh3_64_intdigest(step.reasoning.encode(), digest)

@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from .sources.sample import SAMPLE_IMAGES as SAMPLE_IMAGES
     from .trace import Trace as Trace
     from .training.collator import Collator as Collator
+    from .training.prompts import Prompt as Prompt
+    from .training.prompts import read_prompts as read_prompts
     from .training.training_set import training_set as training_set
     from .turns import Call as Call
     from .turns import Step as Step
@@ -56,6 +58,7 @@ _HOMES = {
     "Imported": "importing.import_runs",
     "Manifest": "exporting.manifest",
     "Problem": "problems",
+    "Prompt": "training.prompts",
     "Push": "publishing.push",
     "Replay": "scoring.replay",
     "SAMPLE": "sources.sample",
@@ -77,6 +80,7 @@ _HOMES = {
     "load_dataset": "loader.load",
     "parse_reply": "reading.parsing",
     "push": "publishing.push",
+    "read_prompts": "training.prompts",
     "read_traces": "corpus",
     "replay": "scoring.replay",
     "report": "reporting.report",

@@ -36,7 +36,8 @@ def export(
     holdout: Annotated[
         float | None, Option("--holdout", metavar="FRACTION", help="Hold out this share of the scenarios.")
     ] = None,
-    seed: options.SeedOption = 0,
+    holdout_scenario: options.HoldoutScenarioOption = None,
+    seed: options.SeedOption = None,
     tokenizer: Annotated[
         str | None, Option("--tokenizer", metavar="NAME", help="Report lengths in this model's tokens.")
     ] = None,

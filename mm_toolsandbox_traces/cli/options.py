@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..problems import OnError
+from ..problems import OnError, UsageError
 from ..records.opening import open_source
 from ..sources.sample import SAMPLE, SAMPLE_NOTICE
 from ..sources.source import Source
@@ -54,7 +54,13 @@ ScenarioOption = Annotated[
 ]
 BucketOption = Annotated[str | None, Option("--bucket", metavar="N", help="Only the scenarios in this bucket.")]
 TeacherOption = Annotated[str | None, Option("--teacher", metavar="MODEL", help="Whose buckets to use.")]
-SeedOption = Annotated[int, Option("--seed", metavar="N", help="Draws the held-out scenarios.")]
+HoldoutScenarioOption = Annotated[
+    list[str] | None,
+    Option(
+        "--holdout-scenario", metavar="NAME", help="In place of --holdout: a held-out scenario. Repeat it for more."
+    ),
+]
+SeedOption = Annotated[int | None, Option("--seed", metavar="N", help="Draws the held-out scenarios. Default: 0.")]
 ImageSideOption = Annotated[
     int | None, Option("--max-image-side", metavar="PIXELS", help="Use smaller, cached copies. The agents saw 1024.")
 ]
@@ -62,9 +68,15 @@ JsonOption = Annotated[bool, Option("--json", help="Print one JSON document.")]
 
 
 def given(arguments: dict[str, Any], *own: str) -> dict[str, Any]:
-    """A command's `locals()` as the keywords of its function, without those left out and the command's `own`."""
+    """Turn a command's `locals()` into the keywords of its function, without those left out and the command's `own`."""
     others = ("source", "revision", "as_json", *own)
-    return {name: value for name, value in arguments.items() if value is not None and name not in others}
+    keywords = {name: value for name, value in arguments.items() if value is not None and name not in others}
+    held_out_scenarios = keywords.pop("holdout_scenario", None)
+    if held_out_scenarios:
+        if "holdout" in keywords:
+            raise UsageError("--holdout draws the scenarios, and --holdout-scenario names them. Give only one.")
+        keywords["holdout"] = held_out_scenarios
+    return keywords
 
 
 def source_named(text: str, revision: str | None = None) -> Source:

@@ -22,6 +22,10 @@ def replay(
     url: Annotated[str, Option("--url", metavar="URL", help="The server, such as http://localhost:8000/v1.")],
     model: Annotated[str, Option("--model", metavar="NAME", help="What the server calls the model.")],
     out: options.OutOption,
+    like: Annotated[
+        str | None,
+        Option("--like", metavar="EXPORT", help="Take the held-out steps of this staged export, with its options."),
+    ] = None,
     samples: Annotated[int, Option("--samples", metavar="N", help="Replies for each step.")] = 1,
     concurrency: Annotated[int, Option("--concurrency", metavar="N", help="Runs to send at once.")] = 8,
     limit: Annotated[int | None, Option("--limit", metavar="N", help="Only the first N steps.")] = None,
@@ -50,7 +54,8 @@ def replay(
     holdout: Annotated[
         float | None, Option("--holdout", metavar="FRACTION", help="Only the scenarios that `export` holds out.")
     ] = None,
-    seed: options.SeedOption = 0,
+    holdout_scenario: options.HoldoutScenarioOption = None,
+    seed: options.SeedOption = None,
     image_dir: options.ImageDirOption = None,
     max_image_side: options.ImageSideOption = None,
     on_error: options.OnErrorOption = "raise",

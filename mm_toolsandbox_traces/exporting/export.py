@@ -19,6 +19,7 @@ from ..training.examples import ExampleMaker
 from ..training.lengths import TokenCounter
 from .formats import TARGETS
 from .formats.target import OUR_WORDS, ChatFormat, Target, ViewerFormat
+from .holdout_check import HoldoutCheck
 from .manifest import Manifest
 from .plain import gives_steps, write_plain
 from .recipe import write_recipes
@@ -86,12 +87,13 @@ def export(
     plan = make_plan(open_rows(source, revision=revision, token=token), options, keeps_paths=keeps_paths)
     maker = ExampleMaker(plan, token)
     manifest = _new_manifest(plan, to, maker.counter)
+    holdout_check = HoldoutCheck() if plan.holdout else None
 
     with atomic_folder(out, "export") as output:
         if stage and isinstance(target, ChatFormat):
-            write_stage(output, manifest, plan, maker, target, stage)
+            write_stage(output, manifest, plan, maker, target, holdout_check)
         else:
-            write_plain(output, manifest, plan, maker, target)
+            write_plain(output, manifest, plan, maker, target, holdout_check)
         manifest.images_missing = [] if keeps_paths else sorted(plan.image_paths.missing)
         errors = [problem for problem in plan.corpus.problems if problem.severity == "error"]
         manifest.skipped_records = list(dict.fromkeys(map(str, errors)))
@@ -106,6 +108,8 @@ def export(
     plan.corpus.announce()
     maker.counts.warn_of_left_out()
     _warn_of_gaps(manifest, target, str(output.target))
+    if holdout_check:
+        holdout_check.warn()
     return manifest
 
 
@@ -161,5 +165,6 @@ def _warn_of_gaps(manifest: Manifest, target: Target, folder: str) -> None:
     for name, done in manifest.configs.items():
         if manifest.holdout_scenarios and not done.rows_holdout:
             warn(
-                f"{name} has no row in the held-out scenarios, so {done.files[1]} is empty. Try another --seed, or other scenarios."
+                f"{name} has no row in the held-out scenarios, so {done.files[1]} is empty. "
+                "Try another --seed, or other scenarios."
             )

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ..corpus import Corpus
-from ..index.holdout import with_row_ids
+from ..index.holdout import scenarios_by_row_id
 from ..output import Output, file_name
 from ..problems import Problem, RecordFault, TraceError, UsageError, counted, reason_of
 from ..records.entries import Entry
@@ -22,6 +22,7 @@ from ..training.examples import ExampleMaker
 from ..training.lengths import TokenCounter, percentiles
 from ..turns import IMAGE_MARKER, Step, run_id, step_id, steps_of
 from .formats.target import ChatFormat, Target, ViewerFormat
+from .holdout_check import HoldoutCheck
 from .manifest import ConfigManifest, Manifest
 from .plain_rows import ChatCache, LineCache, PlainRow, TurnCache
 from .saving import SavingEstimate
@@ -33,12 +34,14 @@ class _Selected(NamedTuple):
 
     row: PlainRow
     entry: Entry
-    is_held_out: bool
+    scenario: str
 
 
-def write_plain(output: Output, manifest: Manifest, plan: Plan, maker: ExampleMaker, target: Target) -> None:
+def write_plain(
+    output: Output, manifest: Manifest, plan: Plan, maker: ExampleMaker, target: Target, check: HoldoutCheck | None
+) -> None:
     """Write the files of each config that was asked for, and add what was done to the manifest."""
-    export = _PlainExport(output, plan, maker.counter, maker.counts)
+    export = _PlainExport(output, plan, maker.counter, check, maker.counts)
     for name, config in _resolve_configs(plan.source, plan.options.configs, manifest.to, target).items():
         done = manifest.configs[name] = ConfigManifest(config)
         if isinstance(target, ViewerFormat):
@@ -57,6 +60,7 @@ class _PlainExport:
     output: Output
     plan: Plan
     counter: TokenCounter | None
+    holdout_check: HoldoutCheck | None
     counts: SelectionCounts
     """Only its list of the runs that are left out is used."""
 
@@ -68,7 +72,7 @@ class _PlainExport:
         saving = SavingEstimate()
         lengths: list[int] = []
         with closing(RowWriter(self.output, name, done, has_holdout=bool(self.plan.holdout))) as writer:
-            for row, entry, is_held_out in self._selected_rows(done, is_per_step):
+            for row, entry, scenario in self._selected_rows(done, is_per_step):
                 try:
                     chat = target.own_chat(row) if target.own_chat else chats.chat(row)
                     chat.images = self.plan.image_paths.of(chat.images)
@@ -81,6 +85,9 @@ class _PlainExport:
                 _note_images_without_placeholders(row.images, entry, chat.changes)
                 if is_per_step and target.staged_rows:
                     saving.add(chat, chats)
+                is_held_out = scenario in self.plan.holdout
+                if self.holdout_check:
+                    self.holdout_check.add(scenario, row, is_held_out=is_held_out)
                 line = lines.line(written)
                 writer.write(row.id, line, chat.changes, has_image=bool(chat.images), is_held_out=is_held_out)
         done.tokens = percentiles(lengths) if lengths else None
@@ -121,19 +128,21 @@ class _PlainExport:
         """Yield the config's own rows."""
         turns = TurnCache()
         unplaced_marks = cache(self._unplaced_marks)
-        held_names = with_row_ids(self.plan.corpus.index, self.plan.holdout) if self.plan.holdout else frozenset()
+        scenarios = {}
+        if self.plan.holdout or self.plan.selection.scenarios is not None:  # otherwise no scenario matters
+            scenarios = scenarios_by_row_id(self.plan.corpus.index)
         for entry in self.plan.corpus.entries(config_parts(self.plan.source, done.config)):
             part = entry.shard.part
             for stored in _rows_of_entry(entry):
                 done.rows_in += 1
-                scenario = scenario_of(stored)
+                scenario = scenarios.get(stored["id"]) or scenario_of(stored)
                 if not self.plan.selection.takes_row(scenario, stored["pass"]):
                     done.rows_unselected += 1
                     continue
                 row = turns.read(stored)
                 if part.whole_runs:  # a stored step can look sound though its run's images are out of place
                     row.extra.update(unplaced_marks(part.model).get((scenario, stored["rep"]), {}))
-                yield _Selected(row, entry, scenario in held_names)
+                yield _Selected(row, entry, scenario)
 
     def _unplaced_marks(self, model: str) -> dict[tuple[str, int], dict[str, Any]]:
         marks = {}
@@ -157,7 +166,7 @@ class _PlainExport:
                 extra = unplaced_mark(len(planned.trace.images), planned.trace.placeholders) | extra
             for conversation in conversations:
                 row = PlainRow.of(conversation, extra, is_per_step=is_per_step)
-                yield _Selected(row, planned.run.entry, planned.is_held_out)
+                yield _Selected(row, planned.run.entry, planned.run.verdict.scenario)
 
     def _selected_runs(self, done: ConfigManifest, *, is_per_step: bool) -> Iterator[PlannedRun]:
         """Yield the selected runs of the config's models, and count the rows that each run stands for."""

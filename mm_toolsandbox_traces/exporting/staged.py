@@ -6,12 +6,14 @@ from contextlib import closing
 from ..output import Output
 from ..problems import counted
 from ..scoring.predictions import Predictions
+from ..steps.like import held_out_run, holdout_note
 from ..steps.options import Options, Stage
 from ..steps.plan import Plan, PlannedRun
 from ..templates.qwen35 import ToolPrompt
 from ..training.examples import Example, ExampleMaker
 from ..training.lengths import percentiles
 from .formats.target import ChatFormat
+from .holdout_check import HoldoutCheck
 from .manifest import ConfigManifest, Cost, Manifest, Steps
 from .pairs import check_prediction_ids, pairs, read_samples
 from .writer import RowWriter, json_line
@@ -29,15 +31,18 @@ _TOOL_NOTES = {
 
 
 def write_stage(
-    output: Output, manifest: Manifest, plan: Plan, maker: ExampleMaker, target: ChatFormat, stage: Stage
+    output: Output, manifest: Manifest, plan: Plan, maker: ExampleMaker, target: ChatFormat, check: HoldoutCheck | None
 ) -> None:
     """Write the stage's files, and add what was done to the manifest."""
+    stage = plan.options.stage
+    assert stage
     predictions = None if plan.options.predictions is None else read_samples(plan.options.predictions, plan.options)
     tool_prompt = _tool_prompt(maker, target)
     steps = Steps()
     cost = Cost("tokens" if maker.counter else "characters")
     done = manifest.configs[stage] = ConfigManifest(stage, steps=steps, cost=cost)
     lengths = []
+    held_out_runs = []
     with closing(RowWriter(output, stage, done, has_holdout=bool(plan.holdout))) as writer:
         for planned in maker.runs():
             has_reasoning: dict[int, bool] = {}  # by step, since a step may stand in several pairs
@@ -49,8 +54,13 @@ def write_stage(
                 lengths.append(example.size.processed)
                 if not planned.is_held_out:
                     cost.add(*example.size)
+            if not has_reasoning:  # none of its steps fits, or has a pair
+                continue
+            if check:
+                check.add(planned.run.verdict.scenario, planned.trace, is_held_out=planned.is_held_out)
             if planned.is_held_out:
                 steps.held_out += len(has_reasoning)
+                held_out_runs.append(held_out_run(planned.trace, list(has_reasoning)))
             else:
                 steps.trained += len(has_reasoning)
                 steps.with_reasoning += sum(has_reasoning.values())
@@ -66,6 +76,8 @@ def write_stage(
     steps.skipped = dict(maker.counts.skipped.most_common())
     manifest.serving = _serving_notes(steps, plan.options)
     manifest.notes = list(target.notes.get(stage, ()))
+    if plan.holdout:
+        output.details["holdout"] = holdout_note(plan, held_out_runs)
 
 
 def _examples(

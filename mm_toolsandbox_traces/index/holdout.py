@@ -1,7 +1,7 @@
 """Which scenarios are held out. Every config and selection of a source gets the same ones."""
 
 import hashlib
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from ..problems import UsageError, counted, warn
 from .index import Index
@@ -29,13 +29,9 @@ def held_out(index: Index, holdout: Holdout, seed: int) -> list[str]:
     return _drawn(index, holdout, seed)
 
 
-def with_row_ids(index: Index, scenarios: Collection[str]) -> frozenset[str]:
-    """Return all that `scenario_of` gives for the rows of these scenarios.
-
-    A per-step row with no scenario and no step in its id goes by its own id, but it must stay with its run.
-    """
-    row_ids = [name for verdict in index.recorded if verdict.scenario in scenarios for name in verdict.row_ids]
-    return frozenset([*scenarios, *row_ids])
+def scenarios_by_row_id(index: Index) -> dict[str, str]:
+    """Return the scenario of each per-step row that names neither it nor its run. Such a row stays with its run."""
+    return {name: verdict.scenario for verdict in index.recorded for name in verdict.row_ids}
 
 
 def scenarios_of(index: Index) -> list[str]:

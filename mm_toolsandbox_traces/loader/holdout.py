@@ -7,7 +7,7 @@ from typing import Any
 import datasets
 
 from ..corpus import Corpus
-from ..index.holdout import Holdout, held_out, with_row_ids
+from ..index.holdout import Holdout, held_out, scenarios_by_row_id
 from ..index.table import KEY_SPELLINGS
 from ..problems import OnError, UsageError
 from ..sources.configs import run_parts
@@ -37,7 +37,9 @@ class _Side:
 def held_out_names(source: Source, on_error: OnError, holdout: Holdout, seed: int) -> list[str]:
     """Return the names that the held-out rows go by. It reads every run of the source."""
     index = Corpus(source, on_error).index
-    return sorted(with_row_ids(index, set(held_out(index, holdout, seed))))
+    scenarios = set(held_out(index, holdout, seed))
+    row_ids = [name for name, scenario in scenarios_by_row_id(index).items() if scenario in scenarios]
+    return sorted([*scenarios, *row_ids])
 
 
 def cached_held_out_names(

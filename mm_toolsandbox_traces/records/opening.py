@@ -32,7 +32,7 @@ def open_source(
     if not isinstance(source, str | os.PathLike):
         message = f"The source cannot be a {type(source).__name__} here. Give the folder, the file or the Hub repo id."
         if is_dataset(source):
-            message += " A Dataset is a source for read_traces, export, training_set, replay and score."
+            message += " A Dataset is a source for read_traces, read_prompts, export, training_set, replay and score."
         if isinstance(source, dict):
             message += " Of a DatasetDict, give one split."
         raise UsageError(message)

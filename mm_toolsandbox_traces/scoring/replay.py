@@ -15,6 +15,7 @@ from ..problems import OnError, UsageError, counted, warn
 from ..records.opening import open_rows
 from ..sources.source import SourceLike
 from ..steps.context import Context
+from ..steps.like import plan_like, refuses_what_contradicts_like
 from ..steps.options import DEFAULT_SKIP, Options, Reasoning, ToolListing
 from ..steps.plan import Plan, PlannedRun, SelectionCounts, make_plan
 from ..templates.messages import prompt_tools, request_messages
@@ -42,6 +43,7 @@ class Replay:
     """The requests among both that the server refused."""
 
 
+@refuses_what_contradicts_like("max_tokens")
 def replay(
     source: SourceLike | Any,
     configs: str | Sequence[str] | None = None,
@@ -49,6 +51,7 @@ def replay(
     url: str,
     model: str,
     out: str | os.PathLike[str],
+    like: str | os.PathLike[str] | None = None,
     samples: int = 1,
     concurrency: int = 8,
     limit: int | None = None,
@@ -87,6 +90,7 @@ def replay(
         url: The server, such as `http://localhost:8000/v1`.
         model: What the server calls the model.
         out: The folder for `predictions.jsonl`.
+        like: A staged export. Exactly its held-out steps are asked for, with its context and image options.
         samples: How many replies to ask for each step.
         concurrency: How many runs to send at once. The steps of one run go in order.
         limit: Only the first so many steps.
@@ -101,7 +105,11 @@ def replay(
     options = Options.from_arguments(locals(), stage="sft", max_tokens=None)  # here max_tokens limits the reply
     _check_arguments(samples, concurrency, limit, thinking)
     server = Server(url, timeout)
-    plan = make_plan(open_rows(source, revision=revision, token=token), options, needs_images=True)
+    opened = open_rows(source, revision=revision, token=token)
+    if like is None:
+        plan = make_plan(opened, options, needs_images=True)
+    else:
+        plan = plan_like(opened, like, options, needs_images=True)
     runs = _runs_to_ask(plan, limit)
 
     sampling = {"model": model, "temperature": temperature, "top_p": top_p, "max_tokens": max_tokens}
@@ -114,7 +122,7 @@ def replay(
         "samples": samples,
         "sampling_seed": sampling_seed,
         "thinking": thinking,
-        **options.step_settings(),
+        **plan.options.step_settings(),
     }
     body = {key: value for key, value in sampling.items() if value is not None} | (extra_body or {})
     requests = _Requests(body, plan.image_paths, thinking, sampling_seed)
@@ -178,7 +186,7 @@ class _Requests:
 
     def _template_options(self, context: Context) -> Json:
         """Set the thinking mode, and keep all reasoning where the context does. The user's own keys win."""
-        thinks = bool(context.reply.reasoning) if self.thinking == "auto" else self.thinking == "on"
+        thinks = context.thinks if self.thinking == "auto" else self.thinking == "on"
         options = {"enable_thinking": thinks}
         if context.keeps_reasoning:
             options["preserve_thinking"] = True

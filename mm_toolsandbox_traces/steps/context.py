@@ -36,6 +36,11 @@ class Context:
     def reply(self) -> Step:
         return steps_of(self.turns)[-1]
 
+    @property
+    def thinks(self) -> bool:
+        """Whether the step is trained and asked for with thinking on. Otherwise its prompt closes the think block."""
+        return bool(self.reply.reasoning)
+
     def chat(self, trained: Collection[int]) -> Chat:
         """Lay the context out as a server does, with loss on the steps `trained`."""
         chat = to_chat(self, trained)

@@ -99,6 +99,13 @@ def given_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
+def is_holdout_split(split: str, options: Options) -> bool:
+    """Check the argument `split`, and say whether it asks for the held-out side."""
+    if split not in ("train", "holdout") or (split == "holdout" and options.holdout is None):
+        raise UsageError(f"split cannot be {split!r} here. Use 'train', or 'holdout' together with holdout=.")
+    return split == "holdout"
+
+
 def _normalised(name: str, value: Any) -> Any:
     match name:
         case "configs" | "scenario":

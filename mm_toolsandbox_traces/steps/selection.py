@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..corpus import Corpus
 from ..index.buckets import buckets_by_teacher, no_student_message
-from ..index.holdout import check_scenarios, with_row_ids
+from ..index.holdout import check_scenarios
 from ..index.index import Index
 from ..index.verdicts import Verdict
 from ..problems import UsageError
@@ -32,10 +32,10 @@ class Selection:
 
     files: tuple[str, ...]
     """The models whose files are read. A lone file may hold the runs of several models."""
-    models: frozenset[str] | None
-    scenarios: frozenset[str] | None
-    """None stands for all."""
-    verdicts: frozenset[bool | None]
+    models: frozenset[str] | None = None
+    scenarios: frozenset[str] | None = None
+    """For both, None stands for all."""
+    verdicts: frozenset[bool | None] = _ANY_VERDICT
 
     def takes(self, verdict: Verdict) -> bool:
         is_of_model = self.models is None or verdict.model in self.models
@@ -50,7 +50,7 @@ class Selection:
 def select(corpus: Corpus, options: Options) -> Selection:
     """Work out what the options select in this source. Without a stage, each config chooses its own models."""
     source = corpus.source
-    models = None if options.stage is None else _chosen_models(corpus, options)
+    models = None if options.stage is None else chosen_models(corpus, options)
     files = source.models if models is None or source.is_lone_file else models
     return Selection(
         files=tuple(files),
@@ -81,7 +81,7 @@ def superseded_runs(corpus: Corpus, files: Sequence[str], selection: Selection) 
     return superseded
 
 
-def _chosen_models(corpus: Corpus, options: Options) -> list[str]:
+def chosen_models(corpus: Corpus, options: Options) -> list[str]:
     """Return the models that the configs name. Without configs, return the teachers, or all models for `kto`."""
     source = corpus.source
     known = source.models
@@ -119,9 +119,9 @@ def _chosen_scenarios(corpus: Corpus, options: Options) -> frozenset[str] | None
     chosen = None
     if options.scenario:
         check_scenarios(corpus.index, options.scenario)
-        chosen = with_row_ids(corpus.index, options.scenario)
+        chosen = frozenset(options.scenario)
     if options.bucket is not None:
-        in_bucket = with_row_ids(corpus.index, _bucket_scenarios(corpus.index, options.bucket, options.teacher))
+        in_bucket = _bucket_scenarios(corpus.index, options.bucket, options.teacher)
         chosen = in_bucket if chosen is None else chosen & in_bucket
     return chosen
 

@@ -8,6 +8,8 @@ from ..turns import IMAGE_MARKER, Tool, UserTurn
 from . import qwen35
 from .chat import Chat, Conversation, Exchange, visible_text
 
+_ROLES_WITH_IMAGES = ("user", "tool")
+
 
 def template_messages(conversation: Conversation) -> list[Json]:
     """Write every turn as it is. A processor takes only lists of parts, and a text model's template only strings."""
@@ -30,31 +32,28 @@ def template_messages(conversation: Conversation) -> list[Json]:
     return messages
 
 
+def prompt_messages(chat: Chat) -> list[Json]:
+    """Write the prompt of the chat's last step for `apply_chat_template`. Text is escaped as it is in training."""
+    content: Callable[[str], Any] = content_parts if chat.images else str
+    messages = _text_messages(chat, loads)
+    for message in messages:
+        if message["role"] in _ROLES_WITH_IMAGES:
+            message["content"] = content(message["content"])
+        elif chat.images:
+            message["content"] = [text_part(message["content"])]
+    return messages
+
+
 def request_messages(chat: Chat, image_urls: list[str]) -> list[Json]:
-    """Write the prompt of the chat's last step for a server, with each image as its URL."""
+    """Write the same prompt for a server, which takes each image as a URL and each call's arguments as JSON text."""
     urls = iter(image_urls)
-
-    def content(text: str) -> str | list[Json]:
-        if IMAGE_MARKER not in text:
-            return text
-        return [
-            {"type": "image_url", "image_url": {"url": next(urls)}} if part["type"] == "image" else part
-            for part in content_parts(text)
-        ]
-
-    messages: list[Json] = []
-    if chat.system:
-        messages.append({"role": "system", "content": _escaped(chat, chat.system)})
-    call_ids: list[str] = []
-    for number, exchange in enumerate(chat.exchanges):
-        for position, result in enumerate(exchange.results):
-            call_id = call_ids[position] if position < len(call_ids) else f"call_{number}_r{position}"
-            messages.append({"role": "tool", "tool_call_id": call_id, "content": content(_escaped(chat, result))})
-        if not exchange.results:
-            messages.append({"role": "user", "content": content(_escaped(chat, exchange.user))})
-        if number < len(chat.exchanges) - 1:
-            call_ids = [f"call_{number}_{position}" for position in range(len(exchange.calls))]
-            messages.append(_earlier_reply(chat, exchange, call_ids))
+    messages = _text_messages(chat, str)
+    for message in messages:
+        if message["role"] in _ROLES_WITH_IMAGES and IMAGE_MARKER in message["content"]:
+            message["content"] = [
+                {"type": "image_url", "image_url": {"url": next(urls)}} if part["type"] == "image" else part
+                for part in content_parts(message["content"])
+            ]
     return messages
 
 
@@ -84,13 +83,31 @@ def text_part(text: str) -> dict[str, str]:
     return {"type": "text", "text": text}
 
 
-def _earlier_reply(chat: Chat, exchange: Exchange, call_ids: list[str]) -> Json:
+def _text_messages(chat: Chat, as_arguments: Callable[[str], Any]) -> list[Json]:
+    """Write the prompt with placeholders for its images. `as_arguments` is given the JSON text of each call's."""
+    messages: list[Json] = []
+    if chat.system:
+        messages.append({"role": "system", "content": _escaped(chat, chat.system)})
+    call_ids: list[str] = []
+    for number, exchange in enumerate(chat.exchanges):
+        for position, result in enumerate(exchange.results):
+            call_id = call_ids[position] if position < len(call_ids) else f"call_{number}_r{position}"
+            messages.append({"role": "tool", "tool_call_id": call_id, "content": _escaped(chat, result)})
+        if not exchange.results:
+            messages.append({"role": "user", "content": _escaped(chat, exchange.user)})
+        if number < len(chat.exchanges) - 1:
+            call_ids = [f"call_{number}_{position}" for position in range(len(exchange.calls))]
+            messages.append(_earlier_reply(chat, exchange, call_ids, as_arguments))
+    return messages
+
+
+def _earlier_reply(chat: Chat, exchange: Exchange, call_ids: list[str], as_arguments: Callable[[str], Any]) -> Json:
     reply: Json = {"role": "assistant", "content": _escaped(chat, exchange.text)}
     if _needs_reasoning_key(exchange.reasoning, exchange.text):
         reply["reasoning_content"] = _escaped(chat, exchange.reasoning)
     if exchange.calls:
         reply["tool_calls"] = [
-            tool_call(call.name, _escaped(chat, dumps(call.arguments)), call_id)
+            tool_call(call.name, as_arguments(_escaped(chat, dumps(call.arguments))), call_id)
             for call, call_id in zip(exchange.calls, call_ids, strict=True)
         ]
     return reply

@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from ..images.folders import HOW_TO_GET
 from ..loader.attach import attach
-from ..problems import OnError, UsageError, counted, warn
+from ..problems import OnError, counted, warn
 from ..records.arrow import trace_schema
 from ..records.opening import open_rows
 from ..sources.sample import SAMPLE_NOTICE
 from ..sources.source import SourceLike
-from ..steps.options import DEFAULT_SKIP, Options, Reasoning, ToolListing
+from ..steps.options import DEFAULT_SKIP, Options, Reasoning, ToolListing, is_holdout_split
 from ..steps.plan import Plan, make_plan
 from ..trace import Row
 from .examples import ExampleMaker
@@ -51,15 +51,14 @@ def training_set(
     The arguments are those of `export`. With `holdout`, `split` says which side to return.
     """
     options = Options.from_arguments(locals(), stage="sft")
-    if split not in ("train", "holdout") or (split == "holdout" and holdout is None):
-        raise UsageError(f"split cannot be {split!r} here. Use 'train', or 'holdout' together with holdout=.")
+    is_held_out = is_holdout_split(split, options)
     plan = make_plan(open_rows(source, revision=revision, token=token), options)
     maker = ExampleMaker(plan, token)
     rows = []
     other_side = 0
     for planned in maker.runs():
         for example in maker.shared(planned):
-            if planned.is_held_out == (split == "holdout"):
+            if planned.is_held_out == is_held_out:
                 rows.append(example.row())
             else:
                 other_side += 1

@@ -1,0 +1,108 @@
+"""`read_prompts`: the prompt of each chosen step, for a model that the caller runs."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from ..images.folders import HOW_TO_GET
+from ..images.paths import ImagePaths
+from ..problems import OnError, UsageError, counted, warn
+from ..records.opening import open_rows
+from ..sources.source import SourceLike
+from ..steps.like import plan_like, refuses_what_contradicts_like
+from ..steps.options import DEFAULT_SKIP, Options, Reasoning, ToolListing, is_holdout_split
+from ..steps.plan import PlannedRun, make_plan
+from ..templates.messages import prompt_messages, prompt_tools
+from ..turns import Step
+from .examples import ExampleMaker
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """What a model is given for one step, and the reply that was recorded."""
+
+    id: str
+    """The id of the step's row in the config `steps`. A file of predictions names the step by it."""
+    messages: list[dict[str, Any]]
+    """The history, for `apply_chat_template`. With images, each content is a list of parts, and otherwise a text."""
+    tools: list[dict[str, Any]]
+    images: list[str]
+    """The file of each image part, in order."""
+    thinking: bool
+    """Whether the step is trained with thinking on. Pass it to the template as `enable_thinking`."""
+    reply: Step
+
+
+@refuses_what_contradicts_like()
+def read_prompts(
+    source: SourceLike | Any,
+    configs: str | Sequence[str] | None = None,
+    *,
+    like: str | os.PathLike[str] | None = None,
+    split: Literal["train", "holdout"] | None = None,
+    reasoning: Reasoning = "served",
+    tools: ToolListing = "discovered",
+    skip: str | Iterable[str] = DEFAULT_SKIP,
+    passed: bool = False,
+    failed: bool = False,
+    all_runs: bool = False,
+    scenario: str | Sequence[str] = (),
+    bucket: str | int | None = None,
+    teacher: str | None = None,
+    student: str | None = None,
+    holdout: float | Iterable[str] | None = None,
+    seed: int = 0,
+    tokenizer: str | os.PathLike[str] | None = None,
+    max_tokens: int | None = None,
+    image_dir: str | os.PathLike[str] | None = None,
+    max_image_side: int | None = None,
+    on_error: OnError = "raise",
+    revision: str | None = None,
+    token: str | bool | None = None,
+) -> Iterator[Prompt]:
+    """Iterate over the steps that `training_set` gives loss, each as the `Prompt` that `replay` would send.
+
+    The arguments that are not listed here are those of `training_set`.
+
+    Args:
+        like: A staged export. Its held-out steps are taken, with its context and image options.
+        split: The side of the holdout. By default `holdout` with `like`, and otherwise `train`.
+    """
+    options = Options.from_arguments(locals(), stage="sft")
+    if like is not None and split not in (None, "holdout"):
+        raise UsageError(f"split={split!r} contradicts like=, which takes the held-out steps. Leave out split.")
+    is_held_out = like is not None or is_holdout_split(split or "train", options)
+    opened = open_rows(source, revision=revision, token=token)
+    plan = make_plan(opened, options) if like is None else plan_like(opened, like, options)
+
+    maker = ExampleMaker(plan, token)
+    runs = [planned for planned in maker.runs() if planned.is_held_out == is_held_out]
+    if plan.options.max_tokens is not None:
+        runs = [_with_fitting_steps(planned, maker) for planned in runs]
+    if not any(planned.steps for planned in runs):
+        raise maker.counts.nothing_left()
+    plan.corpus.announce()
+    maker.counts.warn_of_left_out()
+    if plan.image_paths.missing:
+        count = counted(len(plan.image_paths.missing), "image")
+        warn(f"Cannot find {count}, so their paths are left as the records have them. {HOW_TO_GET}")
+    return (_prompt(planned, number, plan.image_paths) for planned in runs for number in planned.steps)
+
+
+def _with_fitting_steps(planned: PlannedRun, maker: ExampleMaker) -> PlannedRun:
+    steps = [number for example in maker.shared(planned) for number in sorted(example.chat.trained)]
+    return replace(planned, steps=tuple(steps))
+
+
+def _prompt(planned: PlannedRun, number: int, image_paths: ImagePaths) -> Prompt:
+    context = planned.contexts.of(number)
+    chat = context.chat([number])
+    return Prompt(
+        id=context.id,
+        messages=prompt_messages(chat),
+        tools=prompt_tools(chat),
+        images=image_paths.of(chat.images),
+        thinking=context.thinks,
+        reply=planned.trace.steps[number],
+    )

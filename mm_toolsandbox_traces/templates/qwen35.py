@@ -9,6 +9,20 @@ from ..problems import RecordFault
 from ..tools import Tool, declared_types
 from ..turns import Call
 
+THINK = "<think>"
+END_THINK = "</think>"
+CALL = "<tool_call>"
+END_CALL = "</tool_call>"
+RESULT = "<tool_response>"
+END_RESULT = "</tool_response>"
+FUNCTION = "<function="
+END_FUNCTION = "</function>"
+PARAMETER = "<parameter="
+END_PARAMETER = "</parameter>"
+START_OF_TURN = "<|im_start|>"
+END_OF_TURN = "<|im_end|>"
+STOP_TOKENS = ("<|endoftext|>", END_OF_TURN)
+
 CALL_START = re.compile(r"<tool_call>\s{0,9}<function=([^\n>]{1,200})>")
 _CALL_END = re.compile(r"\s*</function>\s*</tool_call>")
 _PARAMETER = re.compile(r"\s*<parameter=(?:([^\n<]{0,200})>\n|([^\n>]{0,200})>)")

@@ -1,4 +1,4 @@
-"""The two ways in which a record names an image: a path inside the image folder, or a data URL."""
+"""Read the two ways in which a record names an image: a path inside the image folder, or a data URL."""
 
 import posixpath
 import re
@@ -8,40 +8,56 @@ import xxhash
 
 from ..problems import RecordFault
 
-_DATA_URL = r"(?i)data:image/([a-z]{3,4})(?:;[^;,]*)*;base64,"
+# What comes before the data: data:image/png;base64, or data:image/jpeg;charset=utf-8;base64,
+_DATA_URL_HEADER = r"(?i)data:image/([a-z]{3,4})(?:;[^;,]*)*;base64,"
+_LONGEST_HEADER = 200
+# The start of any URL: https:// or s3:// or data:
+_URL = r"(?i)[a-z][a-z0-9+.-]{1,30}://|data:"
+# A drive of Windows: C:
+_DRIVE = r"[A-Za-z]:"
 
 
 def embedded_image(address: str) -> tuple[str, bytes] | None:
-    """For a sound data URL, a file name made from its bytes, and the bytes."""
-    if not (match := re.match(_DATA_URL, address[:200])):
+    """Return a file name made from the bytes of a data URL, and the bytes. None if it is no sound data URL."""
+    header = re.match(_DATA_URL_HEADER, address[:_LONGEST_HEADER])
+    if not header:
         return None
+    without_spaces = "".join(address[header.end() :].split())
     try:
-        data = b64decode("".join(address[match.end() :].split()), validate=True)
+        data = b64decode(without_spaces, validate=True)
     except ValueError:
         return None
-    return f"{xxhash.xxh3_128_hexdigest(data)}.{match[1].lower().replace('jpeg', 'jpg')}", data
+    suffix = header[1].lower().replace("jpeg", "jpg")
+    return f"{xxhash.xxh3_128_hexdigest(data)}.{suffix}", data
 
 
 def shown_address(address: str) -> str:
-    """A path as it is, and a short name for a data URL."""
-    return f"(embedded)/{embedded[0]}" if (embedded := embedded_image(address)) else address
+    """Return a path as it is, and a short name for a data URL."""
+    embedded = embedded_image(address)
+    if embedded is None:
+        return address
+    name, _ = embedded
+    return f"(embedded)/{name}"
 
 
 def address_fault(address: str) -> str | None:
-    """Why no image can be read from the address, if none can."""
+    """Return why no image can be read from the address, or None if one can."""
+    if embedded_image(address):
+        return None
     try:
-        embedded_image(address) or relative_path(address)
+        relative_path(address)
     except RecordFault as fault:
         return fault.message
     return None
 
 
 def relative_path(path: str) -> str:
-    """The path with forward slashes and no leading one. Raises `RecordFault` if it could lead elsewhere."""
+    """Return the path with forward slashes and no leading one. Raises `RecordFault` if it could lead elsewhere."""
     relative = posixpath.normpath(path.replace("\\", "/").lstrip("/"))
-    if re.match(r"(?i)[a-z][a-z0-9+.-]{1,30}://|data:", path):
+    first_folder, _, _ = relative.partition("/")
+    if re.match(_URL, path):
         reason = "is a URL, and URLs are never fetched"
-    elif re.match(r"[A-Za-z]:", relative) or relative.partition("/")[0] == "..":
+    elif re.match(_DRIVE, relative) or first_folder == "..":
         reason = "leads out of the image folder"
     elif "\0" in relative or relative == ".":
         reason = "names no file"

@@ -1,8 +1,8 @@
 """Read the content of one chat message: a text, or a list of parts in any vendor's spelling."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..jsontext import dumps, loads
 from ..problems import RecordFault
@@ -10,19 +10,46 @@ from ..turns import IMAGE_MARKER, Call
 from .addresses import address_fault
 from .replies import calls_of, split_action
 
-# What a part of each `type` is, and the keys under which it may hold its content.
-PARTS = {
-    **dict.fromkeys(("text", "input_text", "output_text", "refusal"), ("text", ("text", "value", "refusal"))),
-    **dict.fromkeys(("image", "image_url", "input_image"), ("image", ("image_url", "image", "url", "path", "value"))),
-    **dict.fromkeys(("reasoning", "thinking"), ("reasoning", ("thinking", "reasoning", "text", "value", "content"))),
-    **dict.fromkeys(("tool_call", "tool_use", "function_call"), ("call", ("value",))),
-    **dict.fromkeys(("tool_result", "function_call_output"), ("result", ("content", "output"))),
+AGENT_ROLES = ("assistant", "function_call")
+IMAGE_TAG = "<image>"
+"""The placeholder of LLaVA and of most trainers."""
+
+
+class _PartType(NamedTuple):
+    kind: str
+    content_keys: tuple[str, ...]
+    """The keys under which such a part may hold its content."""
+
+
+_TEXT = _PartType("text", ("text", "value", "refusal"))
+_IMAGE = _PartType("image", ("image_url", "image", "url", "path", "value"))
+_REASONING = _PartType("reasoning", ("thinking", "reasoning", "text", "value", "content"))
+_CALL = _PartType("call", ("value",))
+_RESULT = _PartType("result", ("content", "output"))
+_UNKNOWN = _PartType("unknown", ())
+_PART_TYPES = {
+    "text": _TEXT,
+    "input_text": _TEXT,
+    "output_text": _TEXT,
+    "refusal": _TEXT,
+    "image": _IMAGE,
+    "image_url": _IMAGE,
+    "input_image": _IMAGE,
+    "reasoning": _REASONING,
+    "thinking": _REASONING,
+    "tool_call": _CALL,
+    "tool_use": _CALL,
+    "function_call": _CALL,
+    "tool_result": _RESULT,
+    "function_call_output": _RESULT,
 }
-_MEDIA = ("video", "audio", "file", "document")
+_MEDIA_WORDS = ("video", "audio", "file", "document")
 
 
 @dataclass
 class Message:
+    """One message of a chat, whatever its spelling was."""
+
     role: str
     """As the card spells it, or `system`."""
     text: str = ""
@@ -30,91 +57,87 @@ class Message:
     calls: list[Call] = field(default_factory=list)
     images: list[str | None] = field(default_factory=list)
     """The address behind each placeholder. None where it is in the record's own list of images."""
-    answers: Any = None
+    call_id: Any = None
     """The id of the call whose result this is."""
     loss: bool = True
-    rest: dict[str, Any] = field(default_factory=dict)
-    """The keys and parts that were not placed."""
+    extra: dict[str, Any] = field(default_factory=dict)
+    """The keys and parts that have no place among the other fields."""
 
 
 class ContentReader:
+    """Reads content into messages, and collects the warnings about one record."""
+
     def __init__(self, image_tag: bool, joiner: str = "\n") -> None:
         """`image_tag` says that `<image>` is a placeholder. `joiner` stands between two parts."""
-        self._image_tag, self._joiner = image_tag, joiner
+        self._image_tag = image_tag
+        self._joiner = joiner
         self.warnings: dict[str, str] = {}
-        """The JSON path of the first place, by message."""
+        """Each warning, with the JSON path of the first place that gave it."""
 
-    def warn(self, path: str, message: str) -> None:
-        self.warnings.setdefault(message, path)
+    def warn(self, path: str, warning: str) -> None:
+        self.warnings.setdefault(warning, path)
 
     def read(self, message: Message, content: Any, path: str) -> Iterator[Message]:
-        """Fill the message. The results that stand among its parts come first, as messages of their own."""
-        parts = self._parts(message, content, path)
-        lines, has_results = [], False
-        for number, part in enumerate(parts):
-            kind, keys = PARTS.get(str(part.get("type")), (None, ()))
-            value, where = next((part[key] for key in keys if part.get(key)), None), f"{path}[{number}]"
+        """Fill the message with the content, and yield it.
+
+        The results that stand among its parts come first, as messages of their own. A message that holds nothing but
+        results is not yielded itself.
+        """
+        texts = []
+        has_results = False
+        for number, part in enumerate(self._as_parts(message, content, path)):
+            part_path = f"{path}[{number}]"
+            kind, content_keys = _PART_TYPES.get(str(part.get("type")), _UNKNOWN)
+            value = _first_filled(part, content_keys)
             if kind == "text" and isinstance(value, str | None):
-                lines.append(self._text(message, value or ""))
+                texts.append(self._read_text(message, value or ""))
             elif kind == "image":
-                lines.append(self._image(message, value or part.get("source"), where))
+                texts.append(self._read_image(message, value or part.get("source"), part_path))
             elif kind == "reasoning" and message.role == "assistant":
-                said = reasoning_text(value or part.get("summary"))
-                message.reasoning = "\n\n".join(filter(None, [message.reasoning, said]))
-            elif kind == "call" and message.role in ("assistant", "function_call"):
-                message.calls += read_calls(value or {key: part[key] for key in part if key != "type"}, where)
+                reasoning = reasoning_text(value or part.get("summary"))
+                message.reasoning = join_paragraphs([message.reasoning, reasoning])
+            elif kind == "call" and message.role in AGENT_ROLES:
+                call = value or {key: part[key] for key in part if key != "type"}
+                message.calls += read_calls(call, part_path)
             elif kind == "result":
                 has_results = True
-                result = Message("observation", answers=part.get("tool_use_id", part.get("call_id")))
-                if part.get("is_error"):
-                    result.rest["is_error"] = True
-                    self.warn(where, "`is_error` is kept in `extra`. Only a result's text makes it count as an error.")
-                yield from self.read(result, value, where)
+                yield from self._read_result(part, value, part_path)
             else:
-                name = dumps(part.get("type"))[:60]
-                self.warn(
-                    where, f"A part of type {name} is not read, and is kept in `extra`. Make it text or an image."
-                )
-                message.rest.setdefault("unread_parts", []).append(part)
-        message.text = self._joiner.join(lines)
-        if lines or message.rest.get("unread_parts") or message.calls or not has_results:
+                self._keep_unread(message, part, part_path)
+        message.text = self._joiner.join(texts)
+        has_own_content = texts or message.calls or message.extra.get("unread_parts")
+        if has_own_content or not has_results:
             yield message
 
-    def _parts(self, message: Message, content: Any, path: str) -> list[dict[str, Any]]:
-        """A value that is no list of parts, as a tool returns, is one text part of JSON."""
+    def _as_parts(self, message: Message, content: Any, path: str) -> list[dict[str, Any]]:
+        """Return the content as a list of parts. Any other value, as a tool returns, is one text part of JSON."""
         if content is None or isinstance(content, str):
-            return [{"type": "text", "text": content}]
-        items = content if isinstance(content, list) else [content]
-        parts = [{"type": "text", "text": item} if isinstance(item, str) else item for item in items]
-        kinds = [str(item["type"]) for item in items if isinstance(item, dict) and "type" in item]
-        is_typed = all(isinstance(part, dict) and "type" in part for part in parts)
-        if message.role != "observation" and is_typed and (kinds or not items):
-            return parts
-        if (
-            is_typed
-            and content is items
-            and any(kind in PARTS or any(word in kind for word in _MEDIA) for kind in kinds)
-        ):
-            return parts
-        if message.role != "observation":
+            return [_text_part(content)]
+        entries = content if isinstance(content, list) else [content]
+        if message.role == "observation":
+            if isinstance(content, list) and _are_parts_of_result(entries):
+                return _with_text_parts(entries)
+        elif _are_parts(entries):
+            return _with_text_parts(entries)
+        else:
             self.warn(
                 path, "The content is neither text nor a list of parts, and is read as JSON text. Write it as text."
             )
-        return [{"type": "text", "text": dumps(content)}]
+        return [_text_part(dumps(content))]
 
-    def _text(self, message: Message, text: str) -> str:
+    def _read_text(self, message: Message, text: str) -> str:
+        """Return the text with the card's placeholders, and add an image without an address for each."""
         if message.role == "system":
             return text
-        text = text.replace("<image>", IMAGE_MARKER) if self._image_tag else text
+        if self._image_tag:
+            text = text.replace(IMAGE_TAG, IMAGE_MARKER)
         message.images += [None] * text.count(IMAGE_MARKER)
         return text
 
-    def _image(self, message: Message, address: Any, path: str) -> str:
-        """The placeholder. An address that cannot be used stays as text, so that the run still loads."""
-        if isinstance(address, dict):
-            data = address.get("data") and f"data:{address.get('media_type')};base64,{address['data']}"
-            address = data or address.get("url") or address.get("path") or dumps(address)
-        if address is not None and address_fault(address := str(address)):
+    def _read_image(self, message: Message, image: Any, path: str) -> str:
+        """Add the image and return its placeholder. An unusable address stays as text, so that the run still loads."""
+        address = _image_address(image)
+        if address is not None and address_fault(address):
             self.warn(
                 path,
                 "An image is a URL (never fetched), damaged data or a path out of its folder, and stays as the text "
@@ -124,28 +147,111 @@ class ContentReader:
         message.images.append(address)
         return IMAGE_MARKER
 
+    def _read_result(self, part: dict[str, Any], content: Any, path: str) -> Iterator[Message]:
+        result = Message("observation", call_id=part.get("tool_use_id", part.get("call_id")))
+        if part.get("is_error"):
+            result.extra["is_error"] = True
+            self.warn(path, "`is_error` is kept in `extra`. Only a result's text makes it count as an error.")
+        return self.read(result, content, path)
+
+    def _keep_unread(self, message: Message, part: dict[str, Any], path: str) -> None:
+        shown_type = dumps(part.get("type"))[:60]
+        self.warn(path, f"A part of type {shown_type} is not read, and is kept in `extra`. Make it text or an image.")
+        message.extra.setdefault("unread_parts", []).append(part)
+
+
+def has_known_part(content: Any) -> bool:
+    """Tell whether the content is a list in which some part has a type that is read."""
+    if not isinstance(content, list):
+        return False
+    return any(isinstance(part, dict) and str(part.get("type")) in _PART_TYPES for part in content)
+
 
 def reasoning_text(value: Any) -> str:
-    """Reasoning given as a text, or as blocks that each hold some."""
+    """Return the text of reasoning that is given as a text, or as blocks that each hold some."""
+    if isinstance(value, str):
+        return value.strip()
     if isinstance(value, list):
-        return "\n\n".join(filter(None, map(reasoning_text, value)))
+        return join_paragraphs(map(reasoning_text, value))
     if isinstance(value, dict):
         return reasoning_text([value.get(key) for key in ("text", "thinking", "summary", "content")])
-    return value.strip() if isinstance(value, str) else ""
+    return ""
 
 
 def read_calls(value: Any, path: str) -> list[Call]:
-    """One call or several, as objects or as JSON text. Raises `RecordFault`."""
+    """Read one call or several, given as objects or as JSON text. Of a call's other keys, only its id is kept.
+
+    Raises `RecordFault`.
+    """
     if isinstance(value, str):
+        if not value.strip():
+            return []
         try:
-            value = loads(value) if value.strip() else None
+            value = loads(value)
         except RecordFault:
-            return split_action(value)[2]  # kept as a broken call
-    if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        return [call for item in value for call in read_calls(item, path)]
-    if value and not (calls := calls_of(value)):
+            _, _, calls = split_action(value)  # which keeps it as a broken call
+            return calls
+    if not value:
+        return []
+    if isinstance(value, list) and all(isinstance(entry, str) for entry in value):
+        return [call for text in value for call in read_calls(text, path)]
+    calls = calls_of(value)
+    if not calls:
         raise RecordFault(f"A call needs a name, and {dumps(value)[:80]} has none. Correct it.", path)
-    for call in calls if value else ():
-        name = call.extra.get("call_id", call.extra.get("id"))
-        call.extra = {} if name is None else {"id": name}
-    return calls if value else []
+    for call in calls:
+        call_id = call.extra.get("call_id", call.extra.get("id"))
+        call.extra = {} if call_id is None else {"id": call_id}
+    return calls
+
+
+def join_paragraphs(texts: Iterable[str]) -> str:
+    """Join the texts that are not empty, with an empty line between them."""
+    return "\n\n".join(filter(None, texts))
+
+
+def _are_parts(entries: list[Any]) -> bool:
+    """Tell whether a list is one of parts: objects with a `type`, and perhaps strings among them."""
+    objects = [entry for entry in entries if not isinstance(entry, str)]
+    if entries and not objects:
+        return False
+    return all(isinstance(entry, dict) and "type" in entry for entry in objects)
+
+
+def _are_parts_of_result(entries: list[Any]) -> bool:
+    """Tell whether a tool's result is a list of parts. Its data may have a `type` too, so one must be familiar."""
+    if not _are_parts(entries):
+        return False
+    types = [str(entry["type"]) for entry in entries if isinstance(entry, dict)]
+    return any(name in _PART_TYPES or _is_media(name) for name in types)
+
+
+def _is_media(part_type: str) -> bool:
+    return any(word in part_type for word in _MEDIA_WORDS)
+
+
+def _with_text_parts(entries: list[Any]) -> list[dict[str, Any]]:
+    """Return the parts, with each bare string among them as a text part."""
+    return [_text_part(entry) if isinstance(entry, str) else entry for entry in entries]
+
+
+def _text_part(text: str | None) -> dict[str, Any]:
+    return {"type": "text", "text": text}
+
+
+def _first_filled(part: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    """Return the first value under one of the keys that is not empty, or None."""
+    for key in keys:
+        if part.get(key):
+            return part[key]
+    return None
+
+
+def _image_address(image: Any) -> str | None:
+    """Return the address that an image part gives, by itself or in an object. None if it gives none."""
+    if image is None:
+        return None
+    if not isinstance(image, dict):
+        return str(image)
+    if image.get("data"):
+        return f"data:{image.get('media_type')};base64,{image['data']}"
+    return str(image.get("url") or image.get("path") or dumps(image))

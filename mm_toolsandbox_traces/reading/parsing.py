@@ -1,17 +1,16 @@
-"""`parse_reply`."""
+"""Parse what a model replied, as raw text or as an OpenAI message, into a `Step`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..jsontext import loads
 from ..problems import RecordFault, UsageError
+from ..templates import qwen35
 from ..tools import Tool
 from ..turns import Call, Step
 from .content import ContentReader, Message, read_calls, reasoning_text
 from .replies import split_reasoning, split_reply
 from .spellings import REASONING_KEYS
-
-_END_TOKENS = ("<|endoftext|>", "<|im_end|>")
 
 
 def parse_reply(reply: str | Mapping[str, Any] | Any, tools: str | Sequence[Tool] | None = None) -> Step:
@@ -23,34 +22,62 @@ def parse_reply(reply: str | Mapping[str, Any] | Any, tools: str | Sequence[Tool
         tools: The tools, or their JSON text. Qwen3.5's markup has no types, so they come from these schemas.
             Without one, a value that prints as a number, a boolean, a list or an object is read as that.
     """
-    try:
-        schemas = loads(tools or "[]") if isinstance(tools, str) else tools or []
-    except RecordFault as fault:
-        raise UsageError(f"tools is not the JSON text of a list. {fault.message}") from None
+    schemas = _tool_list(tools)
     if hasattr(reply, "model_dump"):
         reply = reply.model_dump()
-    if not isinstance(reply, Mapping):
-        return Step(*split_reply(_without_end(str(reply or "")), schemas))
-    message = Message(
-        "assistant", reasoning=next(filter(None, map(reasoning_text, map(reply.get, REASONING_KEYS))), "")
-    )
-    given = reply.get("tool_calls") or reply.get("function_call")
+    if isinstance(reply, Mapping):
+        return _parse_message(reply, schemas)
+    reasoning, text, calls = split_reply(_without_stop_tokens(str(reply or "")), schemas)
+    return Step(reasoning, text, calls)
+
+
+def _tool_list(tools: str | Sequence[Tool] | None) -> Sequence[Tool]:
+    if not isinstance(tools, str):
+        return tools or []
     try:
-        message.calls = read_calls(given, "$")
-        list(ContentReader(image_tag=False, joiner="").read(message, reply.get("content") or reply.get("refusal"), "$"))
+        parsed: list[Tool] = loads(tools or "[]")
+    except RecordFault as fault:
+        raise UsageError(f"tools is not the JSON text of a list. {fault.message}") from None
+    return parsed
+
+
+def _parse_message(reply: Mapping[str, Any], tools: Sequence[Tool]) -> Step:
+    """Parse an OpenAI assistant message. A server without parsers leaves the reasoning and the calls in its content."""
+    message = Message("assistant", reasoning=_stated_reasoning(reply))
+    stated_calls = reply.get("tool_calls") or reply.get("function_call")
+    content = reply.get("content") or reply.get("refusal")
+    try:
+        message.calls = read_calls(stated_calls, "$")
+        list(ContentReader(image_tag=False, joiner="").read(message, content, "$"))  # fills the message
     except RecordFault:
-        return Step(message.reasoning, "", [Call("", str(given or reply.get("content")))])
-    # A server without parsers leaves the reasoning and the calls in the content.
-    text = _without_end(message.text)
+        broken_call = Call("", str(stated_calls or reply.get("content")))
+        return Step(message.reasoning, "", [broken_call])
+
+    text = _without_stop_tokens(message.text)
+    if message.reasoning and message.calls:
+        return Step(message.reasoning, text.strip(), message.calls)
     if message.calls:
-        reasoning, text = ("", text.strip()) if message.reasoning else split_reasoning(text)
-        return Step(message.reasoning or reasoning, text, message.calls)
-    reasoning, text, calls = split_reply(f"<think></think>{text}" if message.reasoning else text, schemas)
+        reasoning, text = split_reasoning(text)
+        return Step(reasoning, text, message.calls)
+    if message.reasoning:
+        text = qwen35.THINK + qwen35.END_THINK + text  # after an empty block, none of the text is read as reasoning
+    reasoning, text, calls = split_reply(text, tools)
     return Step(message.reasoning or reasoning, text, calls)
 
 
-def _without_end(text: str) -> str:
+def _stated_reasoning(reply: Mapping[str, Any]) -> str:
+    """Return the reasoning under the first of the usual keys that has some."""
+    for key in REASONING_KEYS:
+        reasoning = reasoning_text(reply.get(key))
+        if reasoning:
+            return reasoning
+    return ""
+
+
+def _without_stop_tokens(text: str) -> str:
+    """Remove the stop tokens and the white space at the end of the text. A lone surrogate becomes `?`."""
     text = text.encode(errors="replace").decode().rstrip()
-    while text.endswith(_END_TOKENS):
-        text = text[: text.rindex("<|")].rstrip()
+    while text.endswith(qwen35.STOP_TOKENS):
+        for token in qwen35.STOP_TOKENS:
+            text = text.removesuffix(token).rstrip()
     return text

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..jsontext import dumps
-from ..reading.replies import END_THINK
 from ..trace import Trace
 from ..turns import UserTurn
 from .chat import CONTROL_TOKEN, Chat, check_placeholders, visible_text
 from .markup import content_parts
+from .qwen35 import END_THINK
 
 Message = dict[str, Any]
 

@@ -1,4 +1,4 @@
-"""The columns of a trace config, and rows as Arrow in batches of bounded bytes."""
+"""Turn the rows of a trace config into Arrow tables of bounded size."""
 
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, groupby
@@ -12,7 +12,9 @@ from .rows import Row
 
 
 def trace_schema() -> pa.Schema:
-    text, integer = pa.string(), pa.int64()
+    """Return the columns that every trace config has."""
+    text = pa.string()
+    integer = pa.int64()
     meta = {
         "scenario": text,
         "model": text,
@@ -39,36 +41,45 @@ def trace_schema() -> pa.Schema:
 
 
 class Batcher:
-    """Rows in, tables out.
+    """Collects rows, and gives them back as a table whenever there are enough.
 
     A table has two rows or more where it can: the writer of `datasets` piles up tables of one row in memory.
     """
 
     def __init__(self, schema: pa.Schema, most_bytes: int, most_rows: int = 1000) -> None:
-        self._schema, self._most_bytes, self._most_rows = schema, most_bytes, most_rows
+        self._schema = schema
+        self._most_bytes = most_bytes
+        self._most_rows = most_rows
         self._rows: list[Row] = []
-        self._size = 0
+        self._bytes = 0
 
     def add(self, rows: Iterable[Row], size: int) -> Iterator[pa.Table]:
-        """`size` is about the bytes of each row."""
+        """Add rows of about `size` bytes each, and yield the tables that they fill."""
         for row in rows:
             self._rows.append(row)
-            self._size += size
-            if len(self._rows) >= self._most_rows or (self._size >= self._most_bytes and len(self._rows) > 1):
+            self._bytes += size
+            has_enough_bytes = self._bytes >= self._most_bytes and len(self._rows) > 1
+            if has_enough_bytes or len(self._rows) >= self._most_rows:
                 yield from self.flush()
 
     def flush(self) -> Iterator[pa.Table]:
-        rows, self._rows, self._size = self._rows, [], 0
+        """Yield the rows that are waiting as a table, if there are any."""
+        rows = self._rows
+        self._rows = []
+        self._bytes = 0
         if rows:
             yield _table(rows, self._schema)
 
 
 def batches(groups: Iterable[tuple[Iterable[Row], int]], schema: pa.Schema, most_bytes: int) -> Iterator[pa.Table]:
-    """Each group is as in `Batcher.add`. The rows before a faulty record come out before its error does."""
+    """Yield tables from groups of rows, each group with the size of its rows as in `Batcher.add`.
+
+    The rows before a faulty record come out before its error does.
+    """
     batcher = Batcher(schema, most_bytes)
     try:
-        for group in groups:
-            yield from batcher.add(*group)
+        for rows, size in groups:
+            yield from batcher.add(rows, size)
     except GeneratorExit:  # Python may be exiting, with the names below already gone
         raise
     except TraceError:
@@ -78,29 +89,46 @@ def batches(groups: Iterable[tuple[Iterable[Row], int]], schema: pa.Schema, most
 
 
 def _table(rows: list[Row], schema: pa.Schema) -> pa.Table:
-    """What a row repeats of the one above is converted once, and then copied as bytes."""
+    """Convert rows to a table. What a row repeats of the one above is converted once, and then copied as bytes."""
     columns = []
     for field in schema:
-        values = [row[field.name] for row in rows]
-        if field.name == "conversations":
+        name = field.name
+        values = [row[name] for row in rows]
+        if name == "conversations":
             columns.append(_growing_lists(values, field.type))
-        elif field.name in ("system", "tools"):
-            runs = [(value, len(list(group))) for value, group in groupby(values)]
-            positions = pa.array([n for n, (_, length) in enumerate(runs) for _ in range(length)], pa.int32())
-            columns.append(pa.array([value for value, _ in runs], field.type).take(positions))
+        elif name in ("system", "tools"):
+            columns.append(_repeated_values(values, field.type))
         else:
             columns.append(pa.array(values, field.type))
     return pa.Table.from_arrays(columns, schema=schema)
 
 
-def _growing_lists(lists: list[list[Any]], kind: pa.DataType) -> pa.Array:
-    items, starts, start, last = list[Any](), [], 0, list[Any]()
-    for each in lists:
-        if each[: len(last)] != last:
+def _repeated_values(values: list[Any], column_type: pa.DataType) -> pa.Array:
+    """Convert a column in which a value often equals the one above."""
+    distinct: list[Any] = []
+    positions: list[int] = []  # of each row's value in `distinct`
+    for value, repeats in groupby(values):
+        positions += [len(distinct)] * len(list(repeats))
+        distinct.append(value)
+    return pa.array(distinct, column_type).take(pa.array(positions, pa.int32()))
+
+
+def _growing_lists(lists: list[list[Any]], column_type: pa.DataType) -> pa.Array:
+    """Convert a column in which a list often extends the one above: [a], [a, b], [c] converts only a, b and c."""
+    items: list[Any] = []
+    starts: list[int] = []  # of each row's list in `items`
+    start = 0
+    above: list[Any] = []
+    for current in lists:
+        extends_above = current[: len(above)] == above
+        if not extends_above:
             start = len(items)
-        items += each[len(items) - start :]
+        shared = len(items) - start
+        items += current[shared:]
         starts.append(start)
-        last = each
-    converted = pa.array(items, kind.value_type)
-    values = pa.concat_arrays([converted.slice(start, len(each)) for start, each in zip(starts, lists, strict=True)])
-    return pa.ListArray.from_arrays(pa.array([0, *accumulate(map(len, lists))], pa.int32()), values)
+        above = current
+    converted = pa.array(items, column_type.value_type)
+    lengths = list(map(len, lists))
+    slices = [converted.slice(start, length) for start, length in zip(starts, lengths, strict=True)]
+    offsets = pa.array([0, *accumulate(lengths)], pa.int32())
+    return pa.ListArray.from_arrays(offsets, pa.concat_arrays(slices))

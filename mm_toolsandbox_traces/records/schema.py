@@ -16,8 +16,12 @@ if TYPE_CHECKING:
 
 Kind = Literal["record", "dataset_record", "dataset_step", "verdict"]
 
+_STRICTER_RECORDS = {"dataset_record": "#/$defs/inDataset", "dataset_step": "#/$defs/stepInDataset"}
+"""The kinds that have no file of their own, each with the definition that it adds to the schema of a record."""
 _MOST_FAULTS = 20
-_TYPES = {
+_LONGEST_SHOWN_VALUE = 60
+_LONGEST_SHOWN_KEYS = 200
+_TYPE_NAMES = {
     "array": "a list",
     "boolean": "true or false",
     "integer": "an integer",
@@ -30,18 +34,17 @@ _HARNESS_KEYS = {"simulations", "schema_version", "steps", "per_scenario_results
 
 
 def schema_folder() -> Path:
-    """Inside the package in a wheel, beside it in a checkout."""
+    """Return the folder of the schemas, which is inside the package in a wheel and beside it in a checkout."""
     package = Path(__file__).parent.parent
-    return package / "schema" if (package / "schema").is_dir() else package.parent / "schema"
+    if (package / "schema").is_dir():
+        return package / "schema"
+    return package.parent / "schema"
 
 
 @cache
 def load_schema(kind: Kind) -> dict[str, Any]:
-    if kind in ("dataset_record", "dataset_step"):
-        return {
-            **load_schema("record"),
-            "$ref": f"#/$defs/{'inDataset' if kind == 'dataset_record' else 'stepInDataset'}",
-        }
+    if kind in _STRICTER_RECORDS:
+        return {**load_schema("record"), "$ref": _STRICTER_RECORDS[kind]}
     schema: dict[str, Any] = json.loads((schema_folder() / f"{kind}.schema.json").read_bytes())
     return schema
 
@@ -52,6 +55,7 @@ def _fast_validator(kind: Kind) -> Any:
 
 
 def passes_quickly(value: Any, kind: Kind) -> bool:
+    """Tell whether the fast validator passes the value. If it does not, `schema_faults` has the last word."""
     try:
         return bool(_fast_validator(kind).is_valid(value))
     except ValueError:  # a number that Rust cannot hold
@@ -59,7 +63,7 @@ def passes_quickly(value: Any, kind: Kind) -> bool:
 
 
 def schema_faults(value: Any, kind: Kind) -> list[RecordFault]:
-    """What is wrong with the value, one fault for each place."""
+    """Return what is wrong with the value, one fault for each place."""
     if passes_quickly(value, kind):
         return []
     from jsonschema import Draft202012Validator  # slow to import, and good data never needs it
@@ -72,21 +76,37 @@ def schema_faults(value: Any, kind: Kind) -> list[RecordFault]:
 
 
 def _explain(error: "ValidationError") -> str:
+    """Say what the broken rule asks for, what was found, and what to do."""
     rule: Any = error.validator_value
-    found = dumps(error.instance)
-    found = found if len(found) <= 60 else f"{found[:57]}..."
-    advice = "Correct the value."
-    if error.validator == "required":
-        present: Any = error.instance
-        missing = ", ".join(repr(key) for key in rule if key not in present)
-        advice = "This is a harness's log: use `mmts import`." if _HARNESS_KEYS & set(present) else "Add it."
-        return f"{missing} is missing; the keys here are {dumps(list(present))[:200]}. {advice}"
-    if error.validator == "type":
-        expected = " or ".join(_TYPES[name] for name in ([rule] if isinstance(rule, str) else rule))
-        return f"Expected {expected}, found {found}. {advice}"
-    if error.validator == "enum":
-        valid = ", ".join(dict.fromkeys(each if isinstance(each, str) else dumps(each) for each in rule))
-        return f"Expected one of {valid}, found {found}. {advice}"
-    if error.validator == "pattern":
-        return f"Expected {str(dict(error.schema)['title']).lower()}, found {found}. {advice}"  # type: ignore[arg-type]
-    return f"The {error.validator} is {rule}, found {found}. {advice}"
+    match error.validator:
+        case "required":
+            return _explain_missing_keys(rule, error.instance)
+        case "type":
+            types = [rule] if isinstance(rule, str) else rule
+            expectation = "Expected " + " or ".join(_TYPE_NAMES[name] for name in types)
+        case "enum":
+            choices = [choice if isinstance(choice, str) else dumps(choice) for choice in rule]
+            expectation = "Expected one of " + ", ".join(dict.fromkeys(choices))
+        case "pattern":
+            schema: Any = error.schema
+            expectation = f"Expected {schema['title'].lower()}"
+        case _:
+            expectation = f"The {error.validator} is {rule}"
+    return f"{expectation}, found {_shown(error.instance)}. Correct the value."
+
+
+def _explain_missing_keys(required: list[str], present: Any) -> str:
+    missing = ", ".join(repr(key) for key in required if key not in present)
+    shown_keys = dumps(list(present))[:_LONGEST_SHOWN_KEYS]
+    advice = "Add it."
+    if _HARNESS_KEYS & set(present):
+        advice = "This is a harness's log: use `mmts import`."
+    return f"{missing} is missing; the keys here are {shown_keys}. {advice}"
+
+
+def _shown(value: Any) -> str:
+    """Return the value as JSON, cut short if it is long."""
+    text = dumps(value)
+    if len(text) <= _LONGEST_SHOWN_VALUE:
+        return text
+    return text[: _LONGEST_SHOWN_VALUE - len("...")] + "..."

@@ -1,10 +1,18 @@
-"""Slices of a file that can be read apart, by several workers or without a download."""
+"""Split a file into slices that can be read apart, by several workers or without a download."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..sources.configs import Part
-from .framing import HEAD_BYTES, Frame, chat_frames, frames, is_json_lines, lines, skip_line
+from .framing import HEAD_BYTES, Frame, chat_frames, frames, is_json_lines, line_frames, skip_line
+
+
+class Extent(NamedTuple):
+    """How much a stretch of a file holds. In Parquet, a row counts as a line too."""
+
+    lines: int
+    records: int
 
 
 @dataclass(frozen=True)
@@ -14,63 +22,81 @@ class Shard:
     part: Part
     index: int = 0
     count: int = 1
-    _sizes: dict[int, tuple[int, int]] = field(default_factory=dict, compare=False, repr=False)
-    """The lines and records of each slice read so far, shared by the shards of a file."""
+    _extents: dict[int, Extent] = field(default_factory=dict, compare=False, repr=False)
+    """The extent of each slice read so far, by its index. The shards of a file share this dict."""
 
     def bounds(self, total: int) -> tuple[int, int]:
-        return total * self.index // self.count, total * (self.index + 1) // self.count
+        """Return where the slice starts and ends, in a file of `total` bytes or rows."""
+        start = total * self.index // self.count
+        end = total * (self.index + 1) // self.count
+        return start, end
 
     def frames(self) -> Iterator[Frame]:
+        """Yield the records of the slice, with its first line counted as line 1."""
         with self.part.file.open() as stream:
             if self.count == 1:
-                yield from frames(stream) if self.part.in_dataset else chat_frames(stream)
+                read_whole = frames if self.part.in_dataset else chat_frames
+                yield from read_whole(stream)
                 return
             start, end = self.bounds(self.part.file.size)
             if start:
+                # Skip the line that an earlier slice started. From one byte back, a line that starts here is kept.
                 stream.seek(start - 1)
                 start += skip_line(stream) - 1
-            reader, records = lines(stream, end - start), 0
-            while True:
+            found = line_frames(stream, end - start)
+            records = 0
+            while True:  # a `for` would lose the number of lines, which the generator returns
                 try:
-                    frame = next(reader)
+                    frame = next(found)
                 except StopIteration as stop:
-                    self._sizes[self.index] = stop.value, records
+                    self._extents[self.index] = Extent(lines=stop.value, records=records)
                     return
                 records += 1
                 yield frame
 
-    def origin(self) -> tuple[int, int]:
-        """How many lines and records come before this slice. It reads the slices not yet read."""
-        sizes = [self._size_of(index) for index in range(self.index)]
-        return sum(size[0] for size in sizes), sum(size[1] for size in sizes)
+    def origin(self) -> Extent:
+        """Return how many lines and records come before this slice. It reads the slices not yet read."""
+        lines = 0
+        records = 0
+        for index in range(self.index):
+            if index not in self._extents:
+                Shard(self.part, index, self.count, self._extents)._measure()
+            extent = self._extents[index]
+            lines += extent.lines
+            records += extent.records
+        return Extent(lines, records)
 
     def forget_if_changed(self, state: object) -> None:
         """Drop what was worked out about the file, unless its `state` is the same as at the last call."""
         if self.part.memo.get("state") != state:
-            self._sizes.clear()
+            self._extents.clear()
             self.part.memo.clear()
             self.part.memo["state"] = state
 
-    def _size_of(self, index: int) -> tuple[int, int]:
-        if index not in self._sizes:
-            other = Shard(self.part, index, self.count, self._sizes)
-            if self.part.is_parquet:
-                import pyarrow.parquet as pq  # slow to import
+    def _measure(self) -> None:
+        """Note the extent of this slice."""
+        if self.part.is_parquet:
+            import pyarrow.parquet as pq  # slow to import
 
-                with self.part.file.open() as stream:
-                    start, end = other.bounds(pq.read_metadata(stream).num_rows)
-                self._sizes[index] = end - start, end - start
-            else:
-                for _ in other.frames():
-                    pass
-        return self._sizes[index]
+            with self.part.file.open() as stream:
+                start, end = self.bounds(pq.read_metadata(stream).num_rows)
+            self._extents[self.index] = Extent(lines=end - start, records=end - start)
+        else:
+            for _ in self.frames():  # which notes the extent at its end
+                pass
 
 
 def split(part: Part, count: int) -> list[Shard]:
-    """`count` shards, or one where the file can only be read from its start."""
-    if count > 1 and not part.is_parquet:
-        with part.file.open() as stream:
-            head = stream.read(HEAD_BYTES)
-        count = count if head.strip() and is_json_lines(head) else 1
-    sizes: dict[int, tuple[int, int]] = {}
-    return [Shard(part, index, count, sizes) for index in range(count)]
+    """Split a file into `count` shards, or into one if it can only be read from its start."""
+    if count > 1 and not _can_be_sliced(part):
+        count = 1
+    extents: dict[int, Extent] = {}
+    return [Shard(part, index, count, extents) for index in range(count)]
+
+
+def _can_be_sliced(part: Part) -> bool:
+    if part.is_parquet:
+        return True
+    with part.file.open() as stream:
+        head = stream.read(HEAD_BYTES)
+    return bool(head.strip()) and is_json_lines(head)

@@ -4,23 +4,43 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from ..problems import Problem, TraceError, warn
 from ..records.shards import Shard
 from ..sources.configs import Part
 from ..sources.files import FileState, LocalFile, file_state
 
+_CTIME_STEP_NS = 2 * 10**9
+"""Two changes that are this close may get the same ctime."""
+
 
 def watch(parts: Sequence[Part]) -> Callable[[], bool]:
-    """A check that says True only if no file has been touched since now, which saves hashing them twice.
+    """Return a check that says True only if no file has been touched since now, which saves hashing them twice."""
+    paths = [file.path for file in _local_files(parts)]
+    before = [file_state(path) for path in paths]
+    would_show = all(_shows_next_change(state) for state in before)
+
+    def is_untouched() -> bool:
+        return would_show and [file_state(path) for path in paths] == before
+
+    return is_untouched
+
+
+def _shows_next_change(state: FileState | None) -> bool:
+    """Tell whether any change to a file is sure to give it another state.
 
     A program can set a file's mtime, but not its ctime. A ctime of the last two seconds may stand for a later change
     too, and on Windows it is the time of creation.
     """
-    paths = [file.path for file in _local_files(parts)]
-    before = list(map(file_state, paths))
-    is_telling = os.name == "posix" and all(state and state.changed < time.time_ns() - 2 * 10**9 for state in before)
-    return lambda: is_telling and list(map(file_state, paths)) == before
+    if os.name != "posix" or state is None:
+        return False
+    return state.changed < time.time_ns() - _CTIME_STEP_NS
+
+
+class _Snapshot(NamedTuple):
+    state: FileState | None
+    sample: str
 
 
 class StreamedFiles:
@@ -31,11 +51,11 @@ class StreamedFiles:
     """
 
     def __init__(self, parts: Iterable[Part]) -> None:
-        self._opened = {file: (file_state(file.path), file.sample()) for file in _local_files(parts)}
+        self._opened = {file: _Snapshot(file_state(file.path), file.sample()) for file in _local_files(parts)}
 
     @contextmanager
     def unreplaced(self, shards: Sequence[Shard]) -> Iterator[None]:
-        """Raises `TraceError` if a file of the shards is replaced before or during the block."""
+        """Raise `TraceError` if a file of the shards is replaced before or during the block."""
         self._check(shards)
         try:
             yield
@@ -48,19 +68,29 @@ class StreamedFiles:
 
     def _check(self, shards: Sequence[Shard]) -> None:
         for shard in shards:
-            shard.forget_if_changed([self._state(file, shard) for file in _local_files([shard.part])])
+            states = [self._checked_state(file, shard) for file in _local_files([shard.part])]
+            shard.forget_if_changed(states)
 
-    def _state(self, file: LocalFile, shard: Shard) -> FileState:
-        """Of a file that still has the bytes that it had, as far as a sample shows."""
-        (before, sample), now = self._opened[file], file_state(file.path)
-        if not before or not now or (now.size != file.size and now.inode != before.inode) or file.sample() != sample:
+    def _checked_state(self, file: LocalFile, shard: Shard) -> FileState:
+        """Return the state of a file that was not replaced. If it has grown, its last shard warns."""
+        now = file_state(file.path)
+        if now is None or self._is_replaced(file, now):
             message = "The file was replaced or removed after the stream was opened. Load the stream again."
             raise TraceError.of(Problem("error", message, file.name)) from None
-        if now.size > file.size and file == shard.part.file and shard.index == shard.count - 1:
+        is_last_shard = file == shard.part.file and shard.index == shard.count - 1
+        if now.size > file.size and is_last_shard:
             warn(f"{file.name} has grown since the stream was opened. Load the stream again to get the new rows.")
         return now
 
+    def _is_replaced(self, file: LocalFile, now: FileState) -> bool:
+        """Tell whether a file no longer has the bytes that it had, as far as a sample shows."""
+        opened = self._opened[file]
+        if opened.state is None:
+            return True
+        is_another_file = now.size != file.size and now.inode != opened.state.inode
+        return is_another_file or file.sample() != opened.sample
+
 
 def _local_files(parts: Iterable[Part]) -> list[LocalFile]:
-    """A file of the Hub is read at one commit, and never changes."""
+    """Return the files that can change. A file of the Hub is read at one commit, and never does."""
     return [file for part in parts for file in (part.file, part.whole_runs) if isinstance(file, LocalFile)]

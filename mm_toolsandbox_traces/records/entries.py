@@ -36,8 +36,7 @@ class Entry:
     def line(self) -> int | None:
         if self.line_in_shard is None:
             return None
-        lines_before, _ = self.shard.origin()
-        return lines_before + self.line_in_shard
+        return self.shard.origin().lines + self.line_in_shard
 
     @property
     def rows(self) -> Iterable[Row]:
@@ -142,8 +141,7 @@ def _entry(shard: Shard, number: int, line: int, size: int, checked: Checked) ->
         message = "The rows are partly whole runs and partly steps. Give one kind: filter on `step`."
         return Entry(shard, line, row["id"]).with_problems("error", [("$.step", message)])
     if row["id"] is None:
-        _, records_before = shard.origin()
-        row = row | {"id": f"{part.model}_{records_before + number}"}
+        row = row | {"id": f"{part.model}_{shard.origin().records + number}"}
     if is_step and checked.step_ends:
         row = row | {"step": len(checked.step_ends) - 1}
         row = with_arrived_images(row, checked, lambda: _images_by_run(part))

@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Tests start many processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint benchmarks
 
@@ -7,7 +9,7 @@ demo: .venv/.installed
 	$(BIN)/mmts demo
 
 test: .venv/.installed-test
-	$(BIN)/pytest -q -n auto --maxprocesses 8 -m 'not hub'
+	$(BIN)/pytest -q -n auto --maxprocesses 8 -m 'not slow'
 
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .

@@ -11,6 +11,7 @@ from hypothesis import settings
 import mm_toolsandbox_traces as mmts
 
 ROOT = Path(__file__).parent.parent
+SLOW_FIXTURES = {"hub", "make_replica"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -30,8 +31,8 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "hub" in item.fixturenames:
-            item.add_marker("hub")
+        if not SLOW_FIXTURES.isdisjoint(item.fixturenames):
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session")

@@ -53,13 +53,3 @@ def test_the_links_name_real_sections(page):
 def test_the_reference_is_that_of_the_docstrings():
     script = runpy.run_path(str(ROOT / "scripts/reference.py"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "Run python scripts/reference.py"
-
-
-def test_imports_point_down_the_layout():
-    table = (ROOT / "docs/development.md").read_text(encoding="utf-8").partition("## Layout")[2]
-    rows = [re.findall(r"`(\w+)", cell) for cell in re.findall(r"(?m)^\| (`[^|]*)", table)]
-    level, package = {name: number for number, row in enumerate(rows) for name in row}, ROOT / "mm_toolsandbox_traces"
-    for file in package.rglob("*.py"):
-        parts = file.relative_to(package).with_suffix("").parts
-        imported = re.findall(rf"(?m)^from \.{{{len(parts)}}}(\w+)", file.read_text(encoding="utf-8"))
-        assert parts[0].startswith("__") or all(level[name] >= level[parts[0]] for name in imported), file

@@ -15,7 +15,7 @@ from PIL import Image
 import mm_toolsandbox_traces as mmts
 from tests.invented import record, turns, write_dataset, write_jsonl
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")]
 FORK = multiprocessing.get_context("fork")
 
 

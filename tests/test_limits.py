@@ -12,6 +12,8 @@ import pytest
 
 from tests.invented import record, turns, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 
 def validate(*arguments):
     def limit():

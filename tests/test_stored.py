@@ -45,7 +45,6 @@ def test_a_replay_is_scored_and_resumed(stored, monkeypatch):
     assert (done.resumed, done.asked) == (8, 0)
 
 
-@pytest.mark.filterwarnings("ignore:.*held-out scenario")
 @pytest.mark.parametrize(("stage", "to"), [("sft", "trl"), ("dpo", "swift")])
 def test_a_staged_export_is_written_again_with_the_same_rows(stored, stage, to):
     folder = stored / f"staged_{stage}"

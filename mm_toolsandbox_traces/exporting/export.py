@@ -12,6 +12,7 @@ from ..problems import OnError, UsageError, counted, warn
 from ..records.opening import open_rows
 from ..sources.source import SourceLike
 from ..sources.terms import terms_of
+from ..steps.like import holdout_note
 from ..steps.options import Options, Reasoning, Stage, ToolListing
 from ..steps.plan import Plan, make_plan
 from ..templates import qwen35
@@ -19,7 +20,7 @@ from ..training.examples import ExampleMaker
 from ..training.lengths import TokenCounter
 from .formats import TARGETS
 from .formats.target import OUR_WORDS, ChatFormat, Target, ViewerFormat
-from .holdout_check import HoldoutCheck
+from .holdout_log import HoldoutLog
 from .manifest import Manifest
 from .plain import gives_steps, write_plain
 from .recipe import write_recipes
@@ -87,13 +88,15 @@ def export(
     plan = make_plan(open_rows(source, revision=revision, token=token), options, keeps_paths=keeps_paths)
     maker = ExampleMaker(plan, token)
     manifest = _new_manifest(plan, to, maker.counter)
-    holdout_check = HoldoutCheck() if plan.holdout else None
+    holdout_log = HoldoutLog() if stage and plan.holdout else None
 
     with atomic_folder(out, "export") as output:
         if stage and isinstance(target, ChatFormat):
-            write_stage(output, manifest, plan, maker, target, holdout_check)
+            write_stage(output, manifest, plan, maker, target, holdout_log)
         else:
-            write_plain(output, manifest, plan, maker, target, holdout_check)
+            write_plain(output, manifest, plan, maker, target)
+        if holdout_log:
+            output.details["holdout"] = holdout_note(plan, holdout_log.held_out_runs)
         manifest.images_missing = [] if keeps_paths else sorted(plan.image_paths.missing)
         errors = [problem for problem in plan.corpus.problems if problem.severity == "error"]
         manifest.skipped_records = list(dict.fromkeys(map(str, errors)))
@@ -108,8 +111,8 @@ def export(
     plan.corpus.announce()
     maker.counts.warn_of_left_out()
     _warn_of_gaps(manifest, target, str(output.target))
-    if holdout_check:
-        holdout_check.warn()
+    if holdout_log:
+        holdout_log.warn()
     return manifest
 
 

@@ -22,7 +22,6 @@ from ..training.examples import ExampleMaker
 from ..training.lengths import TokenCounter, percentiles
 from ..turns import IMAGE_MARKER, Step, run_id, step_id, steps_of
 from .formats.target import ChatFormat, Target, ViewerFormat
-from .holdout_check import HoldoutCheck
 from .manifest import ConfigManifest, Manifest
 from .plain_rows import ChatCache, LineCache, PlainRow, TurnCache
 from .saving import SavingEstimate
@@ -37,11 +36,9 @@ class _Selected(NamedTuple):
     scenario: str
 
 
-def write_plain(
-    output: Output, manifest: Manifest, plan: Plan, maker: ExampleMaker, target: Target, check: HoldoutCheck | None
-) -> None:
+def write_plain(output: Output, manifest: Manifest, plan: Plan, maker: ExampleMaker, target: Target) -> None:
     """Write the files of each config that was asked for, and add what was done to the manifest."""
-    export = _PlainExport(output, plan, maker.counter, check, maker.counts)
+    export = _PlainExport(output, plan, maker.counter, maker.counts)
     for name, config in _resolve_configs(plan.source, plan.options.configs, manifest.to, target).items():
         done = manifest.configs[name] = ConfigManifest(config)
         if isinstance(target, ViewerFormat):
@@ -60,7 +57,6 @@ class _PlainExport:
     output: Output
     plan: Plan
     counter: TokenCounter | None
-    holdout_check: HoldoutCheck | None
     counts: SelectionCounts
     """Only its list of the runs that are left out is used."""
 
@@ -86,8 +82,6 @@ class _PlainExport:
                 if is_per_step and target.staged_rows:
                     saving.add(chat, chats)
                 is_held_out = scenario in self.plan.holdout
-                if self.holdout_check:
-                    self.holdout_check.add(scenario, row, is_held_out=is_held_out)
                 line = lines.line(written)
                 writer.write(row.id, line, chat.changes, has_image=bool(chat.images), is_held_out=is_held_out)
         done.tokens = percentiles(lengths) if lengths else None

@@ -6,14 +6,13 @@ from contextlib import closing
 from ..output import Output
 from ..problems import counted
 from ..scoring.predictions import Predictions
-from ..steps.like import held_out_run, holdout_note
 from ..steps.options import Options, Stage
 from ..steps.plan import Plan, PlannedRun
 from ..templates.qwen35 import ToolPrompt
 from ..training.examples import Example, ExampleMaker
 from ..training.lengths import percentiles
 from .formats.target import ChatFormat
-from .holdout_check import HoldoutCheck
+from .holdout_log import HoldoutLog
 from .manifest import ConfigManifest, Cost, Manifest, Steps
 from .pairs import check_prediction_ids, pairs, read_samples
 from .writer import RowWriter, json_line
@@ -31,7 +30,7 @@ _TOOL_NOTES = {
 
 
 def write_stage(
-    output: Output, manifest: Manifest, plan: Plan, maker: ExampleMaker, target: ChatFormat, check: HoldoutCheck | None
+    output: Output, manifest: Manifest, plan: Plan, maker: ExampleMaker, target: ChatFormat, log: HoldoutLog | None
 ) -> None:
     """Write the stage's files, and add what was done to the manifest."""
     stage = plan.options.stage
@@ -42,7 +41,6 @@ def write_stage(
     cost = Cost("tokens" if maker.counter else "characters")
     done = manifest.configs[stage] = ConfigManifest(stage, steps=steps, cost=cost)
     lengths = []
-    held_out_runs = []
     with closing(RowWriter(output, stage, done, has_holdout=bool(plan.holdout))) as writer:
         for planned in maker.runs():
             has_reasoning: dict[int, bool] = {}  # by step, since a step may stand in several pairs
@@ -54,13 +52,10 @@ def write_stage(
                 lengths.append(example.size.processed)
                 if not planned.is_held_out:
                     cost.add(*example.size)
-            if not has_reasoning:  # none of its steps fits, or has a pair
-                continue
-            if check:
-                check.add(planned.run.verdict.scenario, planned.trace, is_held_out=planned.is_held_out)
+            if log and has_reasoning:
+                log.add(planned, list(has_reasoning))
             if planned.is_held_out:
                 steps.held_out += len(has_reasoning)
-                held_out_runs.append(held_out_run(planned.trace, list(has_reasoning)))
             else:
                 steps.trained += len(has_reasoning)
                 steps.with_reasoning += sum(has_reasoning.values())
@@ -76,8 +71,6 @@ def write_stage(
     steps.skipped = dict(maker.counts.skipped.most_common())
     manifest.serving = _serving_notes(steps, plan.options)
     manifest.notes = list(target.notes.get(stage, ()))
-    if plan.holdout:
-        output.details["holdout"] = holdout_note(plan, held_out_runs)
 
 
 def _examples(

@@ -42,9 +42,11 @@ class Dialogue:
 
     def grouped(self) -> list[Turn]:
         """Return the user turns and steps so far. Adding flat turns later changes none of them."""
-        if self._open_step is None:
+        step = self._open_step
+        if step is None:
             return self._closed.copy()
-        return [*self._closed, _finished(self._open_step)]
+        as_it_is_now = Step(step.reasoning, step.text, [*step.calls], split_results(step.calls, [*step.results]))
+        return [*self._closed, as_it_is_now]
 
     def _add_calls(self, reasoning: str, text: str, calls: list[Call]) -> None:
         """Calls alone join the open step, unless its results have come. Anything more is a new step."""
@@ -65,8 +67,10 @@ class Dialogue:
         self.step_ends.append((len(self.flat_turns), self.placeholders))
 
     def _close_step(self) -> None:
-        if self._open_step:
-            self._closed.append(_finished(self._open_step))
+        step = self._open_step
+        if step:
+            step.results = split_results(step.calls, step.results)
+            self._closed.append(step)
             self._open_step = None
 
 
@@ -80,8 +84,3 @@ def flatten(turns: Iterable[Turn]) -> Iterator[FlatTurn]:
             yield from ({"from": role, "value": text} for role, text in reply_turns(turn, step_is_open))
             yield from ({"from": "observation", "value": result} for result in turn.results)
         step_is_open = isinstance(turn, Step) and not turn.results
-
-
-def _finished(step: Step) -> Step:
-    """Return a copy of the step, with one result for each call where a merged result can be split."""
-    return Step(step.reasoning, step.text, [*step.calls], split_results(step.calls, [*step.results]))

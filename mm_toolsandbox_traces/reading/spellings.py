@@ -81,17 +81,18 @@ class Respelled:
     """The JSON path and the message of each."""
 
 
-def is_plain(turn: dict[str, Any], role_key: str, text_key: str) -> bool:
-    """Tell whether respelling would leave the turn as it is, whatever stands around it."""
-    text = turn.get(text_key)
-    role = PLAIN_ROLES.get(turn.get(role_key, ""))
-    return (
-        type(text) is str
-        and role is not None
-        and (len(turn) == 2 or _TURN_KEYS.isdisjoint(turn))
-        and IMAGE_TAG not in text
-        and (role != "assistant" or qwen35.CALL not in text)
-    )
+def are_plain(turns: list[dict[str, Any]], role_key: str, text_key: str) -> bool:
+    """Tell whether respelling would leave the turns as they are, whatever stands around them."""
+    for turn in turns:
+        text = turn.get(text_key)
+        role = PLAIN_ROLES.get(turn.get(role_key, ""))
+        if type(text) is not str or role is None:
+            return False
+        if len(turn) > 2 and not _TURN_KEYS.isdisjoint(turn):
+            return False
+        if IMAGE_TAG in text or (role == "assistant" and qwen35.CALL in text):
+            return False
+    return True
 
 
 def respell(record: dict[str, Any], key: str, tools: list[Tool], was_run: bool) -> Respelled:

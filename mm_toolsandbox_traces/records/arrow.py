@@ -95,7 +95,7 @@ def _table(rows: list[Row], schema: pa.Schema) -> pa.Table:
         values = [row[name] for row in rows]
         if name == "conversations":
             columns.append(_growing_lists(values, field.type))
-        elif name in ("system", "tools"):
+        elif name in ("system", "tools", "meta", "image"):
             columns.append(_repeated_values(values, field.type))
         else:
             columns.append(pa.array(values, field.type))

@@ -7,10 +7,10 @@ from typing import Any
 from ..jsontext import dumps, loads, one_line
 from ..problems import RecordFault
 from ..reading.dialogue import Dialogue
-from ..reading.spellings import PLAIN_ROLES, RECORD_KEYS, is_plain, respell
+from ..reading.spellings import PLAIN_ROLES, RECORD_KEYS, are_plain, respell
 from ..trace import META_KEYS, NO_LOSS, Row
 from ..turns import Tool, wrapped
-from .coercions import coerce, is_saved_row, unwrap
+from .coercions import coerce_fields, coerce_meta, is_saved_row, unwrap
 from .decoding import NOTHING, Decoded, decode
 from .schema import Kind, passes_quickly, schema_faults
 
@@ -69,8 +69,9 @@ class Rejected(Exception):
 class Checker:
     """Checks the records of a file in order.
 
-    A per-step row repeats nearly all of the row above it. So the checker keeps the turns, the tools and the `meta` of
-    the last good record, and checks only what the next one adds or changes.
+    A per-step row repeats nearly all of the row above it. For each value that it repeats, `decode` gives the very
+    object that it gave before. So the checker keeps the turns, the tools and the `meta` of the last good record, and
+    checks only what the next one adds or changes.
     """
 
     def __init__(self, kind: Kind, *, is_step: bool = False, was_run: bool = False) -> None:
@@ -80,6 +81,8 @@ class Checker:
         self._was_run = was_run or kind != "record"
         self._last = NOTHING
         self._tools_text = "[]"
+        self._stated_meta: Any = None
+        self._meta = _row_meta({})
         self._start_turns("conversations", can_grow=True)
 
     def check(self, data: bytes) -> Checked:
@@ -98,7 +101,11 @@ class Checker:
     def _check(self, decoded: Decoded) -> Checked:
         given = decoded.record
         is_saved = is_saved_row(given)
-        record, warnings = coerce(unwrap(given), self._is_step)
+        warnings: list[tuple[str, str]] = []
+        record = coerce_fields(unwrap(given), warnings)
+        has_known_meta = record.get("meta") is self._stated_meta
+        if not has_known_meta:
+            record = coerce_meta(record, self._is_step, warnings)
         key = "conversations" if "conversations" in record else "messages"
         known_turns = self._count_known_turns(decoded, record, key)
         has_known_tools = self._has_known_tools(decoded, record)
@@ -122,6 +129,9 @@ class Checker:
             self._add_turns(record[key], "from", "value")
         self._last = decoded
         self._tools_text = tools_text
+        if not has_known_meta:
+            self._stated_meta = record.get("meta")
+            self._meta = _row_meta(self._stated_meta or {})
 
         if decoded.had_surrogate:
             warnings.append(("$", "A lone surrogate, as a cut emoji leaves, was read as U+FFFD. Fix it if it matters."))
@@ -190,7 +200,7 @@ class Checker:
 
     def _row(self, record: dict[str, Any]) -> Row:
         """Make the record's row, but for its `extra`."""
-        meta = _row_meta(record.get("meta") or {})
+        meta = self._meta
         images = record.get(_image_key(record)) or []
         return {
             "id": _as_text(record.get("id")),
@@ -230,7 +240,7 @@ def is_carried(value: Any) -> bool:
 
 
 def _is_as_written(record: dict[str, Any], decoded: Decoded, key: str) -> bool:
-    """Say whether a value is the decoder's own, which `unwrap` and `coerce` have not replaced."""
+    """Say whether a value is the decoder's own, which `unwrap` and `coerce_fields` have not replaced."""
     return record.get(key) is decoded.record.get(key)
 
 
@@ -242,7 +252,7 @@ def _is_in_card_spelling(record: dict[str, Any], key: str, known_turns: int) -> 
     turns = record[key][known_turns:]
     if turns and not known_turns and _is_bare_system_turn(turns[0], role_key, text_key):
         turns = turns[1:]
-    return all(is_plain(turn, role_key, text_key) for turn in turns)
+    return are_plain(turns, role_key, text_key)
 
 
 def _is_bare_system_turn(turn: dict[str, Any], role_key: str, text_key: str) -> bool:

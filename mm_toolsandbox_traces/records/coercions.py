@@ -9,7 +9,16 @@ from ..trace import FLAT_META_KEYS, META_KEYS, loss_column_as_marks
 from ..turns import step_id, wrapped
 
 _VERDICTS = {0: False, 1: True, "0": False, "1": True, "false": False, "true": True, "False": False, "True": True}
-_FIELDS = ("id", "image", "images", "system", "tools", "meta", "conversations", "messages")
+_USUAL_TYPES = {
+    "id": str,
+    "image": list,
+    "images": list,
+    "system": str,
+    "tools": list,
+    "meta": dict,
+    "conversations": list,
+    "messages": list,
+}
 _IMAGE_FIELDS = ("image", "images")
 _TEXT_FIELDS = ("id", "system", "tools")
 _UNCHANGED = object()
@@ -41,18 +50,26 @@ def unwrap(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-def coerce(record: dict[str, Any], is_step: bool) -> tuple[dict[str, Any], list[tuple[str, str]]]:
-    """Return the record with values of the card's types, and a JSON path and a warning for each that was changed."""
-    warnings = []
-    for key in _FIELDS:
-        if key in record:
-            value = _coerced_field(key, record[key])
-            if value is not _UNCHANGED:
-                warnings.append((f"$.{key}", _read_as(record[key], value)))
-                record = record | {key: value}
+def coerce_fields(record: dict[str, Any], warnings: list[tuple[str, str]]) -> dict[str, Any]:
+    """Return the record with values of the card's types. Add a JSON path and a warning for each that is changed."""
+    for key, usual_type in _USUAL_TYPES.items():
+        if key not in record:
+            continue
+        given = record[key]
+        if type(given) is usual_type and key not in _IMAGE_FIELDS:
+            continue
+        value = _coerced_field(key, given)
+        if value is not _UNCHANGED:
+            warnings.append((f"$.{key}", _read_as(given, value)))
+            record = record | {key: value}
+    return record
+
+
+def coerce_meta(record: dict[str, Any], is_step: bool, warnings: list[tuple[str, str]]) -> dict[str, Any]:
+    """Do the same for the values in `meta`. A per-step row without a repetition gets the one in its id."""
     meta = record.get("meta")
     if not isinstance(meta, dict):
-        return record, warnings
+        return record
     for key in META_KEYS:
         value = _coerced_meta(key, meta.get(key))
         if value is not _UNCHANGED:
@@ -62,7 +79,7 @@ def coerce(record: dict[str, Any], is_step: bool) -> tuple[dict[str, Any], list[
         named = re.search(r"_rep(\d{1,9})(?:_|$)", str(record.get("id")))
         record = record | {"meta": record["meta"] | {"rep": int(named[1]) if named else None}}
         warnings.append(("$.meta.rep", f"It is missing, and is {'read from the id' if named else 'null'}. Add it."))
-    return record, warnings
+    return record
 
 
 def _with_messages(record: dict[str, Any]) -> dict[str, Any]:

@@ -28,7 +28,7 @@ class Decoded(NamedTuple):
     """A parsed record, and what the next one needs in order to reuse its values."""
 
     record: Any
-    raw: dict[str, memoryview]
+    raw: dict[str, bytes | memoryview]
     """The bytes of each top-level value. Empty where the record is not strict JSON."""
     repeated: dict[str, int]
     """For each key whose value, or the start of whose list, is the last record's: how many items are."""
@@ -73,8 +73,11 @@ def decode(data: bytes, last: Decoded = NOTHING) -> Decoded:
                 added, had_surrogate = parse(b"[" + new_items)
                 value = value + added
         else:
-            value, had_surrogate = parse(text)
-            decoded.raw[key] = memoryview(text)
+            decoded.raw[key] = text
+            if text == last.raw.get(key):  # too short to cut, and equal all the same
+                value = last.record[key]
+            else:
+                value, had_surrogate = parse(text)
         if had_surrogate:
             return _decode_whole(data)
         decoded.record[key] = value
@@ -98,7 +101,7 @@ def _cut_repeats(data: bytes, last: Decoded) -> tuple[bytes, dict[str, _Cut]]:
         opening = b""
         if isinstance(last.record[key], list):
             opening = b"["
-            repeat = repeat[:-1]  # without its closing bracket, since the list may go on
+            repeat = memoryview(repeat)[:-1]  # without its closing bracket, since the list may go on
         start = data.find(repeat[:_CLUE_BYTES], cursor, cursor + _REACH_BYTES)
         if start >= 0 and data.startswith(repeat, start):
             stand_in = b'%s%s%d"' % (opening, _STAND_IN_START, len(cuts))

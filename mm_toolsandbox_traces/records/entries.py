@@ -120,7 +120,7 @@ def duplicate_ids(file: str, ids: Iterable[tuple[str | None, int | None]]) -> It
             first_lines[name] = line
 
 
-def misplaced_images(row: Row, placeholders: int) -> str | None:
+def _misplaced_images(row: Row, placeholders: int) -> str | None:
     """Say why the row's images cannot be placed, if they cannot. Without placeholders they open the first user turn."""
     extra = loads(row["extra"]) if UNPLACED in (row["extra"] or "") else {}
     return misplacement(len(row["image"]), placeholders or len(row["image"]), extra)
@@ -145,7 +145,9 @@ def _entry(shard: Shard, number: int, line: int, size: int, checked: Checked) ->
     if is_step and checked.step_ends:
         row = row | {"step": len(checked.step_ends) - 1}
         row = with_arrived_images(row, checked, lambda: _images_by_run(part))
-    return Entry(shard, line, row["id"], row, size, checked).with_problems("warning", _warnings(checked, row, part))
+    entry = Entry(shard, line, row["id"], row, size, checked)
+    warnings = _warnings(checked, row, part)
+    return entry.with_problems("warning", warnings) if warnings else entry
 
 
 def _images_by_run(part: Part) -> ImagesByRun:
@@ -175,35 +177,42 @@ def _scan_parquet(shard: Shard) -> Iterator[Entry]:
         yield Entry(shard, None, problems=tuple(error.problems))
 
 
-def _warnings(checked: Checked, row: Row, part: Part) -> Iterator[tuple[str, str]]:
-    """Yield a JSON path and a message for each rule across its fields that a record breaks. It still loads."""
+def _warnings(checked: Checked, row: Row, part: Part) -> list[tuple[str, str]]:
+    """Return a JSON path and a message for each rule across its fields that a record breaks. It still loads."""
     is_step = part.grain == "per_step"
     steps = len(checked.step_ends)
-    yield from checked.warnings
-    yield from _image_warnings(row, checked.placeholders)
+    found = checked.warnings + _image_warnings(row, checked.placeholders)
     if part.in_dataset and row["model"] not in (part.model, part.stated_model):
         advice = "Configs and verdicts follow the file's name. Rename the file."
-        yield "$.meta.model", f"The record says {row['model']!r} and the file's name says {part.model!r}. {advice}"
+        message = f"The record says {row['model']!r} and the file's name says {part.model!r}. {advice}"
+        found.append(("$.meta.model", message))
     if part.in_dataset and not is_step and row["id"].endswith(step_id("", steps - 1)):
-        yield "$.id", "It is named like a per-step row, and is read as a whole run. Move the file to data/per_step/."
+        message = "It is named like a per-step row, and is read as a whole run. Move the file to data/per_step/."
+        found.append(("$.id", message))
     stated = row["meta"]["n_steps"]
     # A per-step row may state the steps of its whole run.
     if stated is not None and (stated < steps or (stated > steps and not is_step)):
-        yield "$.meta.n_steps", f"n_steps is {stated}, but the turns hold {counted(steps, 'step')}. Correct it."
+        found.append(
+            ("$.meta.n_steps", f"n_steps is {stated}, but the turns hold {counted(steps, 'step')}. Correct it.")
+        )
     if not steps:
         message = "The agent never responds, so there is no step. Remove the record if it is empty."
-        yield f"$.{checked.turns_key}", message
+        found.append((f"$.{checked.turns_key}", message))
     for step, position in checked.broken_calls:
         if not is_step or step == steps - 1:  # earlier steps have rows of their own
             message = "The arguments are not a JSON object, and are kept as raw text. The model may have written them."
-            yield f"$.{checked.turns_key}[{position + checked.offset}]", message
+            found.append((f"$.{checked.turns_key}[{position + checked.offset}]", message))
+    return found
 
 
-def _image_warnings(row: Row, placeholders: int) -> Iterator[tuple[str, str]]:
-    refusal = misplaced_images(row, placeholders)
+def _image_warnings(row: Row, placeholders: int) -> list[tuple[str, str]]:
+    if placeholders == len(row["image"]) and not row["extra"]:
+        return []
+    refusal = _misplaced_images(row, placeholders)
     if refusal:
-        yield "$.image", refusal
-    elif row["image"] and not placeholders:
+        return [("$.image", refusal)]
+    if row["image"] and not placeholders:
         images = counted(len(row["image"]), "image")
-        advice = "Add placeholders to put them elsewhere."
-        yield "$.image", f"There is no {IMAGE_MARKER} for its {images}, so images open the first user turn. {advice}"
+        message = f"There is no {IMAGE_MARKER} for its {images}, so images open the first user turn."
+        return [("$.image", f"{message} Add placeholders to put them elsewhere.")]
+    return []

@@ -115,7 +115,7 @@ def replay(
     sampling = {"model": model, "temperature": temperature, "top_p": top_p, "max_tokens": max_tokens}
     settings = {
         "source": plan.source.name,
-        "configs": options.configs,
+        "configs": plan.options.configs,
         "url": server.url,
         **sampling,
         "extra_body": extra_body,

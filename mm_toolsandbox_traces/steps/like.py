@@ -117,7 +117,7 @@ def plan_like(source: Source, like: str | os.PathLike[str], given: Options, *, n
     export = _read_export(like)
     options = replace(
         export.options,
-        configs=given.configs,
+        configs=tuple(export.note.configs) if export.note else given.configs,
         image_dir=given.image_dir or (export.note.image_dir if export.note else export.options.image_dir),
         on_error="skip" if "skip" in (given.on_error, export.options.on_error) else "raise",
         stage="sft",
@@ -125,8 +125,8 @@ def plan_like(source: Source, like: str | os.PathLike[str], given: Options, *, n
         max_tokens=None,
     )
     corpus = Corpus(source, options.on_error)
-    models = chosen_models(corpus, replace(options, configs=options.configs or ("full",)))
-    _check_configs(export, options.configs, models)
+    models = chosen_models(corpus, replace(options, configs=given.configs or ("full",)))
+    _check_configs(export, given.configs, models)
     pinned = _find_runs(corpus, export, models)
     files = tuple(dict.fromkeys(file for file, _ in pinned))
     return Plan(

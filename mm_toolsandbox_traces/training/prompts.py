@@ -27,11 +27,13 @@ class Prompt:
     messages: list[dict[str, Any]]
     """The history, for `apply_chat_template`. With images, each content is a list of parts, and otherwise a text."""
     tools: list[dict[str, Any]]
+    """The tools that the step lists, for `apply_chat_template`."""
     images: list[str]
     """The file of each image part, in order."""
     thinking: bool
     """Whether the step is trained with thinking on. Pass it to the template as `enable_thinking`."""
     reply: Step
+    """The recorded step, with the results that followed it."""
 
 
 @refuses_what_contradicts_like()
@@ -77,11 +79,12 @@ def read_prompts(
     plan = make_plan(opened, options) if like is None else plan_like(opened, like, options)
 
     maker = ExampleMaker(plan, token)
-    runs = [planned for planned in maker.runs() if planned.is_held_out == is_held_out]
+    usable = list(maker.runs())
+    runs = [planned for planned in usable if planned.is_held_out == is_held_out]
     if plan.options.max_tokens is not None:
         runs = [_with_fitting_steps(planned, maker) for planned in runs]
     if not any(planned.steps for planned in runs):
-        raise maker.counts.nothing_left()
+        raise maker.counts.nothing_left(len(usable) - len(runs), "run")
     plan.corpus.announce()
     maker.counts.warn_of_left_out()
     if plan.image_paths.missing:

@@ -42,6 +42,7 @@ def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_plain_datasets_gives_our_rows_for_every_config(sample_build):
     plain = plain_load(sample_build)
     assert set(plain) > set(mmts.get_config_names(mmts.SAMPLE))
@@ -88,6 +89,7 @@ def test_the_same_input_gives_the_same_bytes_wherever_it_lies(sample_copy, tmp_p
     assert not any(str(tmp_path).encode() in data or b"\x89PNG" in data for data in first.values())
 
 
+@pytest.mark.slow
 def test_plain_datasets_sees_a_rebuild(tmp_path):
     for reps in (1, 2):
         source = write_dataset(tmp_path / "in", [record(rep=rep) for rep in range(reps)])

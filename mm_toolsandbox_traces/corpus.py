@@ -1,4 +1,8 @@
-"""Read a source for a command: its records, its runs, their verdicts, and the problems met on the way."""
+"""Read a source for a command: its records, its runs, their verdicts, and the problems met on the way.
+
+A line of a file becomes a run in three steps. `Checker.check` makes it a row, `scan` makes that an `Entry` with its
+place and its warnings, and `with_runs` makes a `Run` of one entry, or of all the per-step entries of that run.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -9,7 +13,7 @@ from .index.index import Index
 from .index.verdicts import Verdict, bears_on_verdicts
 from .problems import OnError, Problem, announce
 from .records.entries import Entry, accept, check_on_error, duplicate_ids, scan
-from .records.opening import open_rows
+from .records.opening import open_source_or_dataset
 from .records.shards import Shard
 from .runs import Run, with_runs
 from .sources.configs import Part, config_parts, resolve_trace_config, run_parts
@@ -62,7 +66,7 @@ class Corpus:
             models = list(dict.fromkeys(part.model for part in run_parts(self.source)))
         start = len(self.problems)
         for _ in self.runs(set(models) - self._verdicts.keys()):
-            pass
+            pass  # `read` keeps a model's verdicts when it comes to the end of that model's files
         self.keep_verdict_problems(start)
         return [verdict for model in models for verdict in self._verdicts[model]]
 
@@ -102,7 +106,7 @@ def read_traces(
 
     The arguments are those of `load_dataset`. The source may also be a loaded `Dataset`, filtered as you like.
     """
-    corpus = Corpus(open_rows(source, revision=revision, token=token), on_error)
+    corpus = Corpus(open_source_or_dataset(source, revision=revision, token=token), on_error)
     rows = corpus.rows(resolve_trace_config(corpus.source, name))
 
     def traces() -> Iterator[Trace]:

@@ -43,6 +43,11 @@ class Run:
     def has_step(self, number: int) -> bool:
         return self.stored is None or number in self.stored
 
+    def digest(self) -> str:
+        """Hash all that the run's prompts are made from. Folders store this, so the rule must never change."""
+        parts = [self.row[key] for key in ("system", "tools", "image", "conversations")]
+        return xxhash.xxh3_64_hexdigest(dumps(parts).encode())
+
     def trace(self, tools: str | None = None) -> Trace:
         """Make a new `Trace` of the whole run. `tools` is JSON text to read in place of the row's."""
         trace = Trace.from_row(self.row | {"id": self.id, "step": None, "tools": tools or self.row["tools"]})
@@ -131,7 +136,7 @@ class _Gatherer:
         histories: list[tuple[object, ...]] = []
         if not (is_named_by_meta or is_named_by_id):
             digests = history_digests(Dialogue(row["conversations"]).grouped())
-            histories = [(*group, row["system"], digest) for digest in digests]
+            histories = [(*group, digest) for digest in digests]
 
         run = self._by_name.get(name) or self._run_with_history(histories) or self._new_run(entry, row)
         if run.conflicts_with(row):

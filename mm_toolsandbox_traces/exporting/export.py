@@ -9,7 +9,7 @@ from .. import __version__
 from ..jsontext import dumps
 from ..output import atomic_folder
 from ..problems import OnError, UsageError, counted, warn
-from ..records.opening import open_rows
+from ..records.opening import open_source_or_dataset
 from ..sources.source import SourceLike
 from ..sources.terms import terms_of
 from ..steps.like import holdout_note
@@ -82,10 +82,10 @@ def export(
     Raises:
         TraceError: The data is bad, the call is wrong, or no row is left. `out` is then as it was.
     """
-    options = Options.from_arguments(locals())
+    options = Options.from_arguments(locals())  # without a stage, the defaults leave each row as it is stored
     target = _target(to, options)
     keeps_paths = isinstance(target, ChatFormat) and target.keeps_paths and tokenizer is None and image_dir is None
-    plan = make_plan(open_rows(source, revision=revision, token=token), options, keeps_paths=keeps_paths)
+    plan = make_plan(open_source_or_dataset(source, revision=revision, token=token), options, keeps_paths=keeps_paths)
     maker = ExampleMaker(plan, token)
     manifest = _new_manifest(plan, to, maker.counter)
     holdout_log = HoldoutLog() if stage and plan.holdout else None

@@ -26,7 +26,7 @@ class HoldoutLog:
         scenario = planned.run.verdict.scenario
         opening = _opening(planned.trace)
         if planned.is_held_out:
-            self.held_out_runs.append(held_out_run(planned.trace, steps))
+            self.held_out_runs.append(held_out_run(planned, steps))
             self._held_out_openings.setdefault(scenario, set()).add(opening)
         elif opening is not None:
             self._trained_scenarios.setdefault(opening, scenario)

@@ -35,7 +35,7 @@ class PlainRow:
         return cls(source.id, source.system, source.tools, source.turns, source.images, is_per_step, extra)
 
     @property
-    def trained(self) -> list[int]:
+    def loss_steps(self) -> list[int]:
         return steps_with_loss(self.turns, is_per_step=self.is_per_step)
 
     def check_images(self, placeholders: int | None = None) -> None:
@@ -94,7 +94,7 @@ class ChatCache:
         if row.tools is not tools or row.system != system:
             self._head = (row.system, row.tools)
             self._rendered_heads = {}
-        return to_chat(row, row.trained, self._exchanges)
+        return to_chat(row, row.loss_steps, self._exchanges)
 
     def head(self, render: Callable[[str, list[Tool], Changes], Rendered], chat: Chat) -> Rendered:
         """Return what `render` makes of the chat's system prompt and tools, and note its changes on the chat."""

@@ -42,13 +42,13 @@ def write_stage(
     done = manifest.configs[stage] = ConfigManifest(stage, steps=steps, cost=cost)
     lengths = []
     with closing(RowWriter(output, stage, done, has_holdout=bool(plan.holdout))) as writer:
-        for planned in maker.runs():
+        for planned in maker.usable_runs():
             has_reasoning: dict[int, bool] = {}  # by step, since a step may stand in several pairs
             for example in _examples(planned, maker, stage, predictions):
                 chat = example.chat
                 line = json_line(target.staged_rows[stage](example, tool_prompt))
                 writer.write(chat.id, line, chat.changes, has_image=bool(chat.images), is_held_out=planned.is_held_out)
-                has_reasoning |= {number: bool(chat.exchanges[number].reasoning) for number in chat.trained}
+                has_reasoning |= {number: bool(chat.exchanges[number].reasoning) for number in chat.loss_steps}
                 lengths.append(example.size.processed)
                 if not planned.is_held_out:
                     cost.add(*example.size)

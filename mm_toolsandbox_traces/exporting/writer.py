@@ -24,12 +24,9 @@ class RowWriter:
 
     def write(self, name: str, line: bytes, changes: Changes, *, has_image: bool, is_held_out: bool) -> None:
         file = self._files[1] if is_held_out else self._files[0]
-        if has_image and file.is_late_for_first_image():
+        was_moved_first = file.write(line, has_image=has_image)
+        if was_moved_first:
             self._done.moved_first.append(name)
-            file.write_first(line)
-        else:
-            file.write(line)
-        file.has_image |= has_image
         count_row(self._done, name, changes, is_held_out=is_held_out)
 
     def close(self) -> None:
@@ -41,24 +38,28 @@ class RowFile:
     """A JSON Lines file that `datasets` can read without being told its columns."""
 
     def __init__(self, path: Path) -> None:
-        self.has_image = False
+        self._has_image = False
         self._path = path
         self._stream = path.open("wb")
         self._rows = 0
 
-    def is_late_for_first_image(self) -> bool:
-        return not self.has_image and (self._stream.tell() >= _EARLY_BYTES or self._rows >= _EARLY_ROWS)
-
-    def write(self, line: bytes) -> None:
-        self._stream.write(line)
+    def write(self, line: bytes, *, has_image: bool) -> bool:
+        """Add a line. If it is the first with an image and comes too late, put it first, and return True."""
+        is_late = self._stream.tell() >= _EARLY_BYTES or self._rows >= _EARLY_ROWS
+        goes_first = has_image and is_late and not self._has_image
+        if goes_first:
+            self._write_first(line)
+        else:
+            self._stream.write(line)
         self._rows += 1
+        self._has_image |= has_image
+        return goes_first
 
-    def write_first(self, line: bytes) -> None:
-        """Put a line before all that have been written."""
+    def _write_first(self, line: bytes) -> None:
         self._stream.close()
         earlier = self._path.rename(self._path.with_suffix(".earlier"))
         self._stream = self._path.open("wb")
-        self.write(line)
+        self._stream.write(line)
         with earlier.open("rb") as rest:
             shutil.copyfileobj(rest, self._stream)
         earlier.unlink()

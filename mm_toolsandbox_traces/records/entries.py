@@ -34,8 +34,8 @@ class Entry:
 
     @property
     def line(self) -> int | None:
-        if self.line_in_shard is None:
-            return None
+        if self.line_in_shard is None or self.shard.index == 0:
+            return self.line_in_shard
         return self.shard.origin().lines + self.line_in_shard
 
     @property

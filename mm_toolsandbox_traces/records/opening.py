@@ -39,7 +39,9 @@ def open_source(
     return _identified(list_source(source, revision=revision, token=token, cache_dir=cache_dir))
 
 
-def open_rows(source: SourceLike | Any, *, revision: str | None = None, token: str | bool | None = None) -> Source:
+def open_source_or_dataset(
+    source: SourceLike | Any, *, revision: str | None = None, token: str | bool | None = None
+) -> Source:
     """Do as `open_source`, and take a loaded `Dataset` too."""
     if is_dataset(source):
         return _identified(dataset_source(source))

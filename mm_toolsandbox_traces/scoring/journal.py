@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import xxhash
 from filelock import FileLock, Timeout
 
 from ..jsontext import dumps, loads
 from ..output import previous_stamp
 from ..problems import RecordFault, UsageError
-from ..runs import Run
 from ..sources.files import write_whole
 from ..sources.stamp import FORMAT_VERSION, STAMP_NAME, Stamp, stamp_bytes
 from .predictions import FILE_NAME, Predictions, read_predictions
@@ -37,7 +35,7 @@ class Journal:
 def open_journal(
     out: str | os.PathLike[str], settings: dict[str, Any], runs: dict[str, str], invented: bool
 ) -> Iterator[Journal]:
-    """Open a replay's folder, new or to go on with. `runs` has the `run_digest` of each run that is asked about.
+    """Open a replay's folder, new or to go on with. `runs` has the `Run.digest` of each run that is asked about.
 
     A folder that holds replies is refused if the settings or a run have changed since it was begun.
     """
@@ -63,12 +61,6 @@ def open_journal(
         yield Journal(path, read_predictions(path))
 
 
-def run_digest(run: Run) -> str:
-    """Hash all of a run that its prompts are made from. Folders store this, so it must never change."""
-    parts = [run.row[key] for key in ("system", "tools", "image", "conversations")]
-    return xxhash.xxh3_64_hexdigest(dumps(parts).encode())
-
-
 def _drop_cut_line(path: Path) -> int:
     """Remove the half line that a kill may have left, and return how many bytes remain."""
     data = path.read_bytes()
@@ -87,7 +79,7 @@ def _drop_cut_line(path: Path) -> int:
 def _check_same(earlier: dict[str, Any], settings: dict[str, Any], runs: dict[str, str], folder: Path) -> None:
     advice = "Name another folder (--out), or run the same command as before."
     for name, value in settings.items():
-        before = earlier["settings"].get(name)
+        before = earlier["settings"].get(name, value)  # an earlier release noted fewer settings
         if before != value:
             raise UsageError(f"{folder} holds replies for {name} = {dumps(before)}, not {dumps(value)}. {advice}")
     for name, digest in runs.items():

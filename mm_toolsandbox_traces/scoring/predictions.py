@@ -40,7 +40,7 @@ class Predictions:
     settings: dict[str, Any]
     """Those of the `replay` that wrote the file, if one did."""
     run_digests: dict[str, str]
-    """The `run_digest` of each run that this `replay` asked about, by its id."""
+    """The `Run.digest` of each run that this `replay` asked about, by its id."""
 
     def check_ids(self, known: Collection[str], source: str) -> None:
         """Raise `TraceError` if the file names a step that is not among those known."""

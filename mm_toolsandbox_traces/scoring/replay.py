@@ -12,7 +12,7 @@ from typing import Any, Literal, get_args
 from ..images.paths import ImagePaths
 from ..jsontext import Json
 from ..problems import OnError, UsageError, counted, warn
-from ..records.opening import open_rows
+from ..records.opening import open_source_or_dataset
 from ..sources.source import SourceLike
 from ..steps.context import Context
 from ..steps.like import plan_like, refuses_what_contradicts_like
@@ -20,7 +20,7 @@ from ..steps.options import DEFAULT_SKIP, Options, Reasoning, ToolListing
 from ..steps.plan import Plan, PlannedRun, SelectionCounts, make_plan
 from ..templates.messages import prompt_tools, request_messages
 from ..turns import step_id
-from .journal import Journal, open_journal, run_digest
+from .journal import Journal, open_journal
 from .pool import Request, RequestPool
 from .predictions import Predictions
 from .server import Server
@@ -105,7 +105,7 @@ def replay(
     options = Options.from_arguments(locals(), stage="sft", max_tokens=None)  # here max_tokens limits the reply
     _check_arguments(samples, concurrency, limit, thinking)
     server = Server(url, timeout)
-    opened = open_rows(source, revision=revision, token=token)
+    opened = open_source_or_dataset(source, revision=revision, token=token)
     if like is None:
         plan = make_plan(opened, options, needs_images=True)
     else:
@@ -123,10 +123,11 @@ def replay(
         "sampling_seed": sampling_seed,
         "thinking": thinking,
         **plan.options.step_settings(),
+        "holdout_scenarios": sorted(plan.holdout),  # a fraction draws other ones once the source has grown
     }
     body = {key: value for key, value in sampling.items() if value is not None} | (extra_body or {})
     requests = _Requests(body, plan.image_paths, thinking, sampling_seed)
-    digests = {planned.run.id: run_digest(planned.run) for planned in runs}
+    digests = {planned.run.id: planned.run.digest() for planned in runs}
     with open_journal(out, settings, digests, plan.source.is_invented) as journal:
         return _ask(runs, samples, requests, journal, server, concurrency, progress)
 

@@ -13,12 +13,11 @@ from ..corpus import Corpus
 from ..index.verdicts import Verdict
 from ..jsontext import dumps
 from ..problems import OnError, TraceError, UsageError, counted, warn
-from ..records.opening import open_rows
+from ..records.opening import open_source_or_dataset
 from ..runs import Run
 from ..sources.source import Source, SourceLike
 from ..steps.plan import runs_to_score
 from ..turns import Call, Step, Tool, split_step_id, step_id
-from .journal import run_digest
 from .matching import Match, is_unparsable, match
 from .predictions import FILE_NAME, Prediction, Predictions, read_predictions
 
@@ -71,7 +70,7 @@ def score(
     """
     if not predictions or not all(isinstance(each, str | os.PathLike) for each in predictions):
         raise UsageError("Give each file of predictions as an argument of its own: score(source, before, after).")
-    corpus = Corpus(open_rows(source, revision=revision, token=token), on_error)
+    corpus = Corpus(open_source_or_dataset(source, revision=revision, token=token), on_error)
     files = [read_predictions(path) for path in predictions]
     runs, step_count = _predicted_runs(corpus, files)
     corpus.keep_verdict_problems()
@@ -128,7 +127,7 @@ def _asked_runs(file: Predictions, runs: dict[str, list[Run]]) -> list[Run]:
         if name not in wanted:
             continue
         if len(namesakes) > 1:
-            noted = [run for run in namesakes if run_digest(run) == file.run_digests.get(name)]
+            noted = [run for run in namesakes if run.digest() == file.run_digests.get(name)]
             if not noted:
                 doubtful.append(namesakes[0])
             namesakes = noted or namesakes

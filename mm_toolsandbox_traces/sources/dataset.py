@@ -35,7 +35,8 @@ class SavedDataset:
         with (self._folder / "rows.jsonl").open("wb") as stream:
             for row in _rows(dataset):
                 _check_columns(row)  # a stream may not know its columns
-                self._note_images(row.get("image") or [], row.pop("images", None) or [])
+                if "image" in row:  # otherwise `images` is not attached, but holds the paths, as in an exported row
+                    self._note_images(row["image"] or [], row.pop("images", None) or [])
                 row.setdefault("extra", None)  # by this key the reader knows a row of ours
                 stream.write(encoder.encode(row) + b"\n")
         self.file = LocalFile.at(self._folder / "rows.jsonl", "the Dataset")

@@ -18,6 +18,9 @@ from .options import Options
 _REGISTERED = r"Successfully registered \d+ tools?: \[([^\]]*)\]"
 _NAME_IN_LIST = r"[^\s,'\"\\]+"
 
+StepTools = dict[tuple[str, int], dict[str, dict[int, str]]]
+"""The JSON text of each step's tools: by scenario and repetition, then by run id, then by step."""
+
 
 @dataclass(frozen=True)
 class Context:
@@ -41,9 +44,9 @@ class Context:
         """Whether the step is trained and asked for with thinking on. Otherwise its prompt closes the think block."""
         return bool(self.reply.reasoning)
 
-    def chat(self, trained: Collection[int]) -> Chat:
-        """Lay the context out as a server does, with loss on the steps `trained`."""
-        chat = to_chat(self, trained)
+    def chat(self, loss_steps: Collection[int]) -> Chat:
+        """Lay the context out as a server does, with loss on the steps `loss_steps`."""
+        chat = to_chat(self, loss_steps)
         chat.first_think_block = 0 if self.keeps_reasoning else chat.last_request
         chat.system = self.system.strip()
         chat.tools = [wrapped(tool) for tool in self.tools]
@@ -55,12 +58,12 @@ class Context:
 class Contexts:
     """The contexts of all the steps of one run."""
 
-    def __init__(self, trace: Trace, options: Options, published_tools: Mapping[int, list[Tool]]) -> None:
-        """`published_tools` has each step's own list of tools, where the source lists them step by step."""
+    def __init__(self, trace: Trace, options: Options, own_tools: Mapping[int, list[Tool]]) -> None:
+        """`own_tools` has each step's own list of tools, where the source lists them step by step."""
         self._trace = trace
         self._steps = trace.steps
         self._reasoning = options.reasoning
-        self._published_tools = published_tools
+        self._own_tools = own_tools
         self._requests = requests_of(trace.turns)
         self._listed_from = _first_steps_of_tools(self._steps) if options.tools == "discovered" else {}
 
@@ -87,7 +90,7 @@ class Contexts:
             keeps_reasoning=self._reasoning == "keep",
         )
 
-    def shared_rows(self, numbers: Iterable[int]) -> list[list[int]]:
+    def step_groups(self, numbers: Iterable[int]) -> list[list[int]]:
         """Group steps that can be trained in one row, because the text of each opens the prompt of the next."""
         rows: list[list[int]] = []
         for number in numbers:
@@ -121,43 +124,41 @@ class Contexts:
                 return qwen35.first_step_with_think_block(self._requests, number)
 
     def _tools_of(self, number: int) -> list[Tool]:
-        if number in self._published_tools:
-            return self._published_tools[number]
+        if number in self._own_tools:
+            return self._own_tools[number]
         if not self._listed_from:
             return self._trace.tools
         return [tool for tool in self._trace.tools if self._listed_from.get(_name_of(tool), 0) <= number]
 
 
-class PublishedTools:
-    """The tools that per-step rows list for each step, for the runs of one model."""
+def read_step_tools(corpus: Corpus, model: str) -> StepTools:
+    """Read each step's tools from the per-step file that stands beside a model's full file, if there is one."""
+    parts = [part for part in stored_parts(corpus.source) if part.model == model and part.whole_runs]
+    step_tools: StepTools = {}
+    distinct: dict[str, str] = {}
+    start = len(corpus.problems)
+    for entry in corpus.entries(parts):
+        if entry.row:
+            by_id = step_tools.setdefault((entry.row["scenario"], entry.row["rep"]), {})
+            text = distinct.setdefault(entry.row["tools"], entry.row["tools"])  # one copy of equal lists
+            by_id.setdefault(run_id(entry.row["id"]), {})[entry.row["step"]] = text
+    corpus.keep_verdict_problems(start)
+    return step_tools
 
-    def __init__(self, corpus: Corpus, model: str) -> None:
-        """Read the per-step file that stands beside the model's full file, if there is one."""
-        parts = [part for part in stored_parts(corpus.source) if part.model == model and part.whole_runs]
-        self._texts: dict[tuple[str, int], dict[str, dict[int, str]]] = {}
-        """By scenario and repetition, then by run id, then by step."""
-        distinct: dict[str, str] = {}
-        start = len(corpus.problems)
-        for entry in corpus.entries(parts):
-            if entry.row:
-                by_id = self._texts.setdefault((entry.row["scenario"], entry.row["rep"]), {})
-                text = distinct.setdefault(entry.row["tools"], entry.row["tools"])  # one copy of equal lists
-                by_id.setdefault(run_id(entry.row["id"]), {})[entry.row["step"]] = text
-        corpus.keep_verdict_problems(start)
 
-    def of(self, run: Run) -> dict[int, list[Tool]]:
-        """Return each step's own tools, or nothing if all steps list the same ones: then `--tools` decides."""
-        if run.stored is not None:
-            by_step = {number: stored.tools for number, stored in run.stored.items()}
-        else:
-            by_id = self._texts.get((run.verdict.scenario, run.verdict.rep), {})
-            # The ids of the rows need not be made from that of their run.
-            by_step = by_id.get(run.id) or {step: text for each in by_id.values() for step, text in each.items()}
-        texts = set(by_step.values())
-        if len(texts) < 2:
-            return {}
-        parsed = {text: loads(text) for text in texts}
-        return {number: parsed[text] for number, text in by_step.items()}
+def published_tools(run: Run, step_tools: StepTools) -> dict[int, list[Tool]]:
+    """Return each step's own tools, or nothing if all steps list the same ones: then `--tools` decides."""
+    if run.stored is not None:
+        by_step = {number: stored.tools for number, stored in run.stored.items()}
+    else:
+        by_id = step_tools.get((run.verdict.scenario, run.verdict.rep), {})
+        # The ids of the rows need not be made from that of their run.
+        by_step = by_id.get(run.id) or {step: text for each in by_id.values() for step, text in each.items()}
+    texts = set(by_step.values())
+    if len(texts) < 2:
+        return {}
+    parsed = {text: loads(text) for text in texts}
+    return {number: parsed[text] for number, text in by_step.items()}
 
 
 def registers_tools(result: str) -> bool:

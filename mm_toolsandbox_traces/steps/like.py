@@ -20,7 +20,7 @@ from ..sources.stamp import STAMP_NAME, parse_stamp
 from ..trace import Trace
 from ..turns import split_step_id
 from .options import Options, given_options
-from .plan import Plan, steps_to_train
+from .plan import Plan, PlannedRun, steps_to_train
 from .selection import Place, Selection, chosen_models
 
 Arguments = ParamSpec("Arguments")
@@ -35,8 +35,11 @@ class HeldOutRun(msgspec.Struct):
 
     id: str
     steps: list[int]
-    digest: str | None = None
-    """Tells the run from a changed one, and from another with its id."""
+    steps_digest: str | None = None
+    """Of the run up to these steps. A run with another one is not taken."""
+    run_digest: str | None = None
+    model: str | None = None
+    """These two choose among runs that have one id and the same steps."""
 
 
 class HoldoutNote(msgspec.Struct):
@@ -73,9 +76,10 @@ class _Export:
     """None for an export of an earlier release, which kept no such note."""
 
 
-def held_out_run(trace: Trace, steps: Sequence[int]) -> HeldOutRun:
+def held_out_run(planned: PlannedRun, steps: Sequence[int]) -> HeldOutRun:
     """Note the held-out steps of a run."""
-    return HeldOutRun(trace.id, sorted(steps), _digest(trace, steps))
+    run = planned.run
+    return HeldOutRun(run.id, sorted(steps), _steps_digest(planned.trace, steps), run.digest(), run.verdict.model)
 
 
 def holdout_note(plan: Plan, runs: list[HeldOutRun]) -> HoldoutNote:
@@ -128,12 +132,12 @@ def plan_like(source: Source, like: str | os.PathLike[str], given: Options, *, n
     models = chosen_models(corpus, replace(options, configs=given.configs or ("full",)))
     _check_configs(export, given.configs, models)
     pinned = _find_runs(corpus, export, models)
-    files = tuple(dict.fromkeys(file for file, _ in pinned))
+    file_models = tuple(dict.fromkeys(file_model for file_model, _ in pinned))
     return Plan(
         corpus=corpus,
         options=options,
         image_paths=ImagePaths(source, options.image_dir, options.max_image_side, required=needs_images),
-        selection=Selection(files),
+        selection=Selection(file_models),
         holdout=frozenset(export.manifest.holdout_scenarios),
         pinned=pinned,
     )
@@ -202,19 +206,24 @@ def _find_runs(corpus: Corpus, export: _Export, models: Sequence[str]) -> dict[P
     if not wanted:
         raise UsageError(f"{export.folder} has no step in its held-out scenarios. Export with another holdout.")
     found: dict[str, tuple[Place, tuple[int, ...]]] = {}
-    for file in corpus.source.models if corpus.source.is_lone_file else models:
-        for position, run in enumerate(corpus.runs([file])):
-            if run.id in wanted and run.id not in found:
-                steps = _held_out_steps(run, wanted[run.id], export.options)
-                if steps:
-                    found[run.id] = ((file, position), steps)
+    best_likeness: dict[str, int] = {}
+    for file_model in corpus.source.models if corpus.source.is_lone_file else models:
+        for position, run in enumerate(corpus.runs([file_model])):
+            held = wanted.get(run.id)
+            if held is None:
+                continue
+            steps = _held_out_steps(run, held, export.options)
+            likeness = (run.digest() == held.run_digest) + (run.verdict.model == held.model)
+            if steps and likeness > best_likeness.get(run.id, -1):
+                found[run.id] = ((file_model, position), steps)
+                best_likeness[run.id] = likeness
     corpus.keep_verdict_problems()
 
     lost = [name for name in wanted if name not in found]
     if lost:
         raise TraceError(
             f"{corpus.source.label} lacks {counted(len(lost), 'run')} that {export.folder} held out, or has other "
-            f"text under the same id. The first is {lost[0]}. Give the source that was exported, or export again."
+            f"steps under the same id. The first is {lost[0]}. Give the source that was exported, or export again."
         )
     stage = export.manifest.configs[str(export.options.stage)]
     if sum(len(steps) for _, steps in found.values()) != (stage.steps or {}).get("held_out"):
@@ -225,10 +234,10 @@ def _find_runs(corpus: Corpus, export: _Export, models: Sequence[str]) -> dict[P
 def _held_out_steps(run: Run, held: HeldOutRun, options: Options) -> tuple[int, ...]:
     """Return the run's held-out steps, or none if it is not the run that was exported."""
     trace = run.trace()
-    if max(held.steps) >= len(trace.steps):
+    if max(held.steps) >= len(trace.steps) or not all(map(run.has_step, held.steps)):
         return ()
-    if held.digest is not None:
-        return tuple(held.steps) if _digest(trace, held.steps) == held.digest else ()
+    if held.steps_digest is not None:
+        return tuple(held.steps) if _steps_digest(trace, held.steps) == held.steps_digest else ()
     if options.stage != "sft":
         return tuple(held.steps)
     # The id of such a row names only the last of its steps.
@@ -252,7 +261,7 @@ def _runs_in_rows(export: _Export) -> list[HeldOutRun]:
     return [HeldOutRun(run, sorted(numbers)) for run, numbers in steps.items()]
 
 
-def _digest(trace: Trace, steps: Sequence[int]) -> str:
+def _steps_digest(trace: Trace, steps: Sequence[int]) -> str:
     """Hash what a run holds up to the last of these steps.
 
     The tools and the other steps' reasoning are left out, so that a folder and a filtered `Dataset` of it agree.

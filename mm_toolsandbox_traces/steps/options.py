@@ -93,7 +93,9 @@ def given_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Return the arguments that are options and are not None, each in the form that `Options` holds."""
     given = {}
     for option in fields(Options):
-        value = arguments.get(option.name)
+        value: Any = arguments.get(option.name)
+        if getattr(value, "ndim", None) == 0:  # a NumPy number, which JSON cannot write
+            value = value.item()
         if value is not None:
             given[option.name] = _normalised(option.name, value)
     return given

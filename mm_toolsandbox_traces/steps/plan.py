@@ -8,7 +8,8 @@ It settles, in this order:
 4. which runs are left out, because they cannot be trained on;
 5. for each step, its context, and whether it has loss or why not.
 
-A plan keeps only the runs' verdicts in memory. `Plan.runs` reads the source again, one run at a time.
+The source is read twice. `make_plan` reads it for the verdicts, which are all that a plan keeps in memory. Then
+`Plan.runs` reads it again, one run at a time. `corpus.py` says how a line of a file becomes a run.
 """
 
 from collections import Counter
@@ -29,7 +30,7 @@ from ..sources.source import Source
 from ..templates.chat import to_chat
 from ..trace import Trace, check_images
 from ..turns import Step, has_broken_call
-from .context import Context, Contexts, PublishedTools
+from .context import Context, Contexts, published_tools, read_step_tools
 from .options import Options
 from .selection import Place, Selection, UnclearStudent, select, superseded_runs
 
@@ -82,27 +83,27 @@ class Plan:
     def source(self) -> Source:
         return self.corpus.source
 
-    def runs(self, files: Sequence[str] | None = None, *, held_out_only: bool = False) -> Iterator[PlannedRun]:
-        """Yield every run in the files of the chosen models, or of the models `files`, selected or not."""
-        files = self.selection.files if files is None else files
-        runs = self._runs_with_duplicates(files, held_out_only)
+    def runs(self, file_models: Sequence[str] | None = None, *, held_out_only: bool = False) -> Iterator[PlannedRun]:
+        """Yield every run in the files of the chosen models, or of the models `file_models`, selected or not."""
+        file_models = self.selection.file_models if file_models is None else file_models
+        runs = self._runs_with_duplicates(file_models, held_out_only)
         if "duplicates" not in self.options.skip or self.pinned is not None:
             return runs
         # A step that stands on both sides is trained on, and not scored, wherever it comes first.
-        trained = self._trained_digests(files) if self.holdout else set()
+        trained = self._trained_digests(file_models) if self.holdout else set()
         seen: set[int] = set()
         return (_without_duplicates(planned, trained if planned.is_held_out else seen) for planned in runs)
 
-    def _runs_with_duplicates(self, files: Sequence[str], held_out_only: bool) -> Iterator[PlannedRun]:
-        for file in files:
-            published = PublishedTools(self.corpus, file)
-            for position, run in enumerate(self.corpus.runs([file])):
+    def _runs_with_duplicates(self, file_models: Sequence[str], held_out_only: bool) -> Iterator[PlannedRun]:
+        for file_model in file_models:
+            step_tools = read_step_tools(self.corpus, file_model)
+            for position, run in enumerate(self.corpus.runs([file_model])):
                 trace = run.trace()
-                contexts = Contexts(trace, self.options, published.of(run))
+                contexts = Contexts(trace, self.options, published_tools(run, step_tools))
                 is_held_out = self.pinned is not None or run.verdict.scenario in self.holdout
                 planned = PlannedRun(run, trace, contexts, is_held_out)
                 if is_held_out or not held_out_only:
-                    planned = self._with_steps(planned, (file, position))
+                    planned = self._with_steps(planned, (file_model, position))
                 yield planned
 
     def _with_steps(self, planned: PlannedRun, place: Place) -> PlannedRun:
@@ -117,6 +118,8 @@ class Plan:
             steps, skipped = steps_to_train(planned.run, planned.trace, self.options.skip)
             planned = replace(planned, is_selected=True, steps=steps, skipped=skipped)
         reason = self.superseded.get(place) or self._why_unusable(planned)
+        if reason and self.pinned is not None:
+            raise TraceError(f"The held-out run {planned.run.id} can no longer be used: {reason}")
         if reason:
             return replace(_skipping(planned, planned.steps, "left_out"), left_out=reason)
         return planned
@@ -127,14 +130,14 @@ class Plan:
             return None
         try:
             check_images(planned.trace)
-            chat = to_chat(planned.trace, planned.steps or [0])
-            self.image_paths.of(chat.images)
+            chat = to_chat(planned.trace, planned.steps or [0])  # a run without loss is tried on its first step
+            self.image_paths.of(chat.images)  # this checks and shrinks each image once, and notes the missing ones
         except (RecordFault, TraceError) as error:
             return reason_of(error)
         return None
 
-    def _trained_digests(self, files: Sequence[str]) -> set[int]:
-        trained = (planned for planned in self._runs_with_duplicates(files, False) if not planned.is_held_out)
+    def _trained_digests(self, file_models: Sequence[str]) -> set[int]:
+        trained = (planned for planned in self._runs_with_duplicates(file_models, False) if not planned.is_held_out)
         return {_digest(planned.contexts.of(number)) for planned in trained for number in planned.steps}
 
 
@@ -145,9 +148,9 @@ def make_plan(source: Source, options: Options, *, needs_images: bool = False, k
     folder of images is not searched.
     """
     corpus = Corpus(source, options.on_error, options.student)
-    selection = select(corpus, options)
+    selection = select(corpus, options)  # under a stage, this is the first reading
     # Without a stage, each row is written as it is, whatever its id.
-    superseded = superseded_runs(corpus, selection.files, selection) if options.stage else {}
+    superseded = superseded_runs(corpus, selection.file_models, selection) if options.stage else {}
     holdout = [] if options.holdout is None else held_out(corpus.index, options.holdout, options.seed)
     image_paths = ImagePaths(
         source,
@@ -167,9 +170,9 @@ def runs_to_score(corpus: Corpus) -> Iterator[tuple[Run, bool]]:
     except UnclearStudent:
         selection = select(corpus, Options(stage="sft", configs=("full",)))
     superseded = superseded_runs(corpus, corpus.source.models, selection)
-    for file in corpus.source.models:
-        for position, run in enumerate(corpus.runs([file])):
-            yield run, (file, position) not in superseded
+    for file_model in corpus.source.models:
+        for position, run in enumerate(corpus.runs([file_model])):
+            yield run, (file_model, position) not in superseded
 
 
 def steps_to_train(run: Run, trace: Trace, skip: Collection[str]) -> tuple[tuple[int, ...], dict[int, str]]:

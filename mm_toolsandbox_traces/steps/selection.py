@@ -30,7 +30,7 @@ class UnclearStudent(UsageError):
 class Selection:
     """The filters, with every default and bucket worked out."""
 
-    files: tuple[str, ...]
+    file_models: tuple[str, ...]
     """The models whose files are read. A lone file may hold the runs of several models."""
     models: frozenset[str] | None = None
     scenarios: frozenset[str] | None = None
@@ -51,27 +51,29 @@ def select(corpus: Corpus, options: Options) -> Selection:
     """Work out what the options select in this source. Without a stage, each config chooses its own models."""
     source = corpus.source
     models = None if options.stage is None else chosen_models(corpus, options)
-    files = source.models if models is None or source.is_lone_file else models
+    file_models = source.models if models is None or source.is_lone_file else models
     return Selection(
-        files=tuple(files),
+        file_models=tuple(file_models),
         models=None if models is None else frozenset(models),
         scenarios=_chosen_scenarios(corpus, options),
-        verdicts=_chosen_verdicts(corpus, options, files),
+        verdicts=_chosen_verdicts(corpus, options, file_models),
     )
 
 
-def superseded_runs(corpus: Corpus, files: Sequence[str], selection: Selection) -> dict[Place, str]:
+def superseded_runs(corpus: Corpus, file_models: Sequence[str], selection: Selection) -> dict[Place, str]:
     """Find each run whose id stands for another run, with the reason. A step's id must name one step.
 
-    A run that was repeated gives way to the repeat, whatever their verdicts, as it does in the index. Of different
-    runs with one id, the last that is selected counts.
+    A run that was repeated under its id gives way to the repeat, whatever their verdicts, as it does in the index. Of
+    different runs with one id, the last that is selected counts.
     """
     by_id: dict[str | None, dict[Place, Verdict]] = {}
-    for file in files:
-        for position, verdict in enumerate(corpus.verdicts([file])):
-            by_id.setdefault(verdict.id, {})[file, position] = verdict
+    for file_model in file_models:
+        for position, verdict in enumerate(corpus.verdicts([file_model])):
+            by_id.setdefault(verdict.id, {})[file_model, position] = verdict
     superseded = {}
     for namesakes in by_id.values():
+        if len(namesakes) == 1:
+            continue
         latest = {verdict.key: place for place, verdict in namesakes.items()}
         candidates = [place for place in namesakes if latest[namesakes[place].key] == place]
         selected = [place for place in candidates if selection.takes(namesakes[place])]
@@ -141,7 +143,7 @@ def _bucket_scenarios(index: Index, bucket: str, teacher: str | None) -> frozens
     return frozenset(scenario for scenario, its_bucket in buckets[teacher].items() if its_bucket == bucket)
 
 
-def _chosen_verdicts(corpus: Corpus, options: Options, files: list[str]) -> frozenset[bool | None]:
+def _chosen_verdicts(corpus: Corpus, options: Options, file_models: list[str]) -> frozenset[bool | None]:
     if options.passed:
         return frozenset([True])
     if options.failed:
@@ -151,7 +153,7 @@ def _chosen_verdicts(corpus: Corpus, options: Options, files: list[str]) -> froz
     if options.stage is None or options.all_runs:
         return _ANY_VERDICT
     # A file of plain chats has no verdicts, and all its runs are meant for training.
-    is_judged = _has_verdict(corpus.verdicts(files)) or _has_verdict(corpus.verdicts())
+    is_judged = _has_verdict(corpus.verdicts(file_models)) or _has_verdict(corpus.verdicts())
     return frozenset([True]) if is_judged else _ANY_VERDICT
 
 

@@ -84,7 +84,7 @@ class Chat:
     tools: list[Tool]
     exchanges: list[Exchange]
     """One for each step, up to the last that carries loss."""
-    trained: frozenset[int]
+    loss_steps: frozenset[int]
     """The numbers of the steps that carry loss."""
     images: list[str]
     """One for each placeholder in the prompts."""
@@ -118,8 +118,8 @@ class Conversation(Protocol):
     def images(self) -> list[str]: ...
 
 
-def to_chat(conversation: Conversation, trained: Collection[int], exchanges: list[Exchange] | None = None) -> Chat:
-    """Make the chat that has loss on the steps `trained`. Raises `RecordFault` if it cannot be trained on.
+def to_chat(conversation: Conversation, loss_steps: Collection[int], exchanges: list[Exchange] | None = None) -> Chat:
+    """Make the chat that has loss on the steps `loss_steps`. Raises `RecordFault` if it cannot be trained on.
 
     A caller that has the conversation's `exchanges` already may give them.
     """
@@ -127,9 +127,9 @@ def to_chat(conversation: Conversation, trained: Collection[int], exchanges: lis
         exchanges = list(exchanges_of(conversation.turns))
     if not exchanges:
         raise RecordFault("the agent never responds")
-    if not trained:
+    if not loss_steps:
         raise RecordFault("it has no reply that may carry loss")
-    kept = exchanges[: max(trained) + 1]
+    kept = exchanges[: max(loss_steps) + 1]
     images = conversation.images[: sum(exchange.placeholders for exchange in kept)]
 
     changes = Changes()
@@ -141,7 +141,7 @@ def to_chat(conversation: Conversation, trained: Collection[int], exchanges: lis
         changes.note(f"turns after the last step that is trained on carry no loss, and are left out{their_images}")
     elif not _ends_with_reply(conversation.turns):
         changes.note(f"turns after the last step carry no loss, and are left out{their_images}")
-    return Chat(conversation.id, conversation.system, conversation.tools, kept, frozenset(trained), images, changes)
+    return Chat(conversation.id, conversation.system, conversation.tools, kept, frozenset(loss_steps), images, changes)
 
 
 def exchanges_of(turns: Sequence[Turn], start: int = 0) -> Iterator[Exchange]:

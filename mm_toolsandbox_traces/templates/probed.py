@@ -52,7 +52,7 @@ class ProbedTemplate:
         for number, exchange in enumerate(chat.exchanges):
             text += self._prompt(chat, exchange) if text else self._first_prompt(chat, exchange)
             reply = self._reply(chat, exchange, chat.has_think_block(number))
-            if number in chat.trained:
+            if number in chat.loss_steps:
                 # The opening is the turn's header and, for a step without reasoning, an empty think block.
                 start = len(text) + _common_length(self._reply_opening, reply)
                 spans.append((start, len(text) + len(reply.rstrip())))

@@ -34,8 +34,8 @@ class Example:
         extra.pop(KEEPS_REASONING, None)  # the source may be a training set that was made in another way
         if self.context.keeps_reasoning:
             extra[KEEPS_REASONING] = True
-        trained = sorted(self.chat.trained)
-        return to_row(self.context, trace.meta, extra, step=trained[-1]) | {"loss": trained}
+        loss_steps = sorted(self.chat.loss_steps)
+        return to_row(self.context, trace.meta, extra, step=loss_steps[-1]) | {"loss": loss_steps}
 
 
 def context_of_row(row: Trace) -> Context:
@@ -53,22 +53,28 @@ class ExampleMaker:
         self.counts = SelectionCounts()
         self._plan = plan
 
-    def runs(self) -> Iterator[PlannedRun]:
-        """Yield the runs that have a step with loss. At the end, raise `TraceError` for all missing images at once."""
+    def usable_runs(self) -> Iterator[PlannedRun]:
+        """Yield the plan's runs that have a step with loss, and add all its runs to `counts`.
+
+        At the end, it raises `TraceError` for all the missing images at once.
+        """
         yield from self.counts.usable(self._plan.runs())
         self._plan.image_paths.check()
 
     def shared(self, planned: PlannedRun) -> Iterator[Example]:
-        """Yield the run's examples, in which steps share a row wherever that changes no step's context."""
-        return self._fitting(planned, planned.contexts.shared_rows(planned.steps))
+        """Yield the run's examples, in which steps share a row wherever that changes no step's context.
+
+        Such a row is the context of its last step, and has that step's id.
+        """
+        return self._fitting(planned, planned.contexts.step_groups(planned.steps))
 
     def single(self, planned: PlannedRun) -> Iterator[Example]:
         """Yield an example for each step of the run."""
         return self._fitting(planned, ([number] for number in planned.steps))
 
-    def example(self, planned: PlannedRun, context: Context, trained: list[int]) -> Example:
+    def example(self, planned: PlannedRun, context: Context, loss_steps: list[int]) -> Example:
         image_paths = self._plan.image_paths
-        chat = context.chat(trained)
+        chat = context.chat(loss_steps)
         chat.images = image_paths.of(chat.images)
         # Once an image is missing the command fails, and the rest is read only to list them all.
         if self.counter and not image_paths.missing:

@@ -89,7 +89,7 @@ def _turn_texts(chat: Chat, tool_prompt: ToolPrompt | None) -> Iterator[tuple[st
         has_block = chat.has_think_block(number)
         reasoning = exchange.reasoning if has_block else ""
         block = qwen35.think_text(reasoning) if has_block else ""
-        generated = qwen35.generated_text(reasoning, action) if number in chat.trained else ""
+        generated = qwen35.generated_text(reasoning, action) if number in chat.loss_steps else ""
         yield f"{block}{action}{qwen35.END_OF_TURN}\n", generated
 
 

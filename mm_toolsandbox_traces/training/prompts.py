@@ -8,7 +8,7 @@ from typing import Any, Literal
 from ..images.folders import HOW_TO_GET
 from ..images.paths import ImagePaths
 from ..problems import OnError, UsageError, counted, warn
-from ..records.opening import open_rows
+from ..records.opening import open_source_or_dataset
 from ..sources.source import SourceLike
 from ..steps.like import plan_like, refuses_what_contradicts_like
 from ..steps.options import DEFAULT_SKIP, Options, Reasoning, ToolListing, is_holdout_split
@@ -75,11 +75,11 @@ def read_prompts(
     if like is not None and split not in (None, "holdout"):
         raise UsageError(f"split={split!r} contradicts like=, which takes the held-out steps. Leave out split.")
     is_held_out = like is not None or is_holdout_split(split or "train", options)
-    opened = open_rows(source, revision=revision, token=token)
+    opened = open_source_or_dataset(source, revision=revision, token=token)
     plan = make_plan(opened, options) if like is None else plan_like(opened, like, options)
 
     maker = ExampleMaker(plan, token)
-    usable = list(maker.runs())
+    usable = list(maker.usable_runs())
     runs = [planned for planned in usable if planned.is_held_out == is_held_out]
     if plan.options.max_tokens is not None:
         runs = [_with_fitting_steps(planned, maker) for planned in runs]
@@ -94,7 +94,7 @@ def read_prompts(
 
 
 def _with_fitting_steps(planned: PlannedRun, maker: ExampleMaker) -> PlannedRun:
-    steps = [number for example in maker.shared(planned) for number in sorted(example.chat.trained)]
+    steps = [number for example in maker.shared(planned) for number in sorted(example.chat.loss_steps)]
     return replace(planned, steps=tuple(steps))
 
 

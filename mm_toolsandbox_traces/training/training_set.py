@@ -11,7 +11,7 @@ from ..images.folders import HOW_TO_GET
 from ..loader.attach import attach
 from ..problems import OnError, counted, warn
 from ..records.arrow import trace_schema
-from ..records.opening import open_rows
+from ..records.opening import open_source_or_dataset
 from ..sources.sample import SAMPLE_NOTICE
 from ..sources.source import SourceLike
 from ..steps.options import DEFAULT_SKIP, Options, Reasoning, ToolListing, is_holdout_split
@@ -52,11 +52,11 @@ def training_set(
     """
     options = Options.from_arguments(locals(), stage="sft")
     is_held_out = is_holdout_split(split, options)
-    plan = make_plan(open_rows(source, revision=revision, token=token), options)
+    plan = make_plan(open_source_or_dataset(source, revision=revision, token=token), options)
     maker = ExampleMaker(plan, token)
     rows = []
     other_side = 0
-    for planned in maker.runs():
+    for planned in maker.usable_runs():
         for example in maker.shared(planned):
             if planned.is_held_out == is_held_out:
                 rows.append(example.row())

@@ -149,7 +149,7 @@ def test_a_full_disk_or_a_kill_leaves_the_earlier_export_whole(cli, monkeypatch,
     assert subprocess.run([sys.executable, "-c", script, source, out]).returncode == -signal.SIGKILL
     assert contents(out) == before
 
-    def full_disk(*_):
+    def full_disk(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:

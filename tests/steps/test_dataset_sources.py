@@ -101,3 +101,10 @@ def test_a_changed_copy_of_a_trace_numbers_its_own_steps():
     assert [step.number for step in shorter.steps] == list(range(count - 1))
     assert moved.steps[0].images[0] == f"data/{first_image}"
     assert ([step.number for step in trace.steps], trace.steps[0].images[0]) == (list(range(count)), first_image)
+
+
+def test_exported_rows_keep_their_image_paths_in_a_dataset(tmp_path):
+    mmts.export(mmts.SAMPLE, "full_kimi", stage="sft", to="trl", out=tmp_path)
+    rows = read_jsonl(tmp_path / "sft.jsonl")
+    traces = mmts.read_traces(datasets.Dataset.from_list(rows), "per_step")
+    assert [trace.images for trace in traces] == [row["images"] for row in rows]

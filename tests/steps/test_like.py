@@ -9,6 +9,7 @@ from PIL import Image
 import mm_toolsandbox_traces as mmts
 from tests.conftest import ROOT
 from tests.invented import read_jsonl, write_dataset
+from tests.shapes import tool, write_pair
 from tests.steps.runs import exported_steps, prompted_steps, replayed_ids, run
 
 RUNS = [run(f"s{number}", model) for number in range(4) for model in ("a", "b")]
@@ -142,3 +143,32 @@ def test_a_prompt_is_the_request_of_replay(server, tmp_path):
         assert prompt.thinking is request["chat_template_kwargs"]["enable_thinking"]
         assert len([Image.open(file) for file in prompt.images]) == json.dumps(prompt.messages).count('"type": "image"')
         assert [call.name for call in prompt.reply.calls] == steps[prompt.id]["called"]
+
+
+@pytest.mark.filterwarnings("ignore:(?s).*(Duplicate id|Only the later verdict|Left out)")
+def test_it_takes_the_exported_run_of_two_with_the_same_steps(export, tmp_path):
+    old, new = (run("s0", "a", passed=name == "new", tools=[tool(name)]) for name in ("old", "new"))
+    later = run("s0", "a", tools=[tool("later")])
+    like = export(write_dataset(tmp_path / "twice", [old, new, run("s1", "a")]), holdout=["s0"])
+    prompts = mmts.read_prompts(write_dataset(tmp_path / "grown", [old, new, later]), like=like)
+    assert [prompt.tools for prompt in prompts] == [[tool("new")]] * 2
+
+
+def test_it_gives_all_the_held_out_steps_or_an_error(export, tmp_path):
+    folder = write_pair(tmp_path / "pair")
+    with pytest.warns(mmts.TraceWarning, match="also opens a trained one"):
+        like = export(folder, configs="full", holdout=["one"])
+    steps = mmts.load_dataset(folder, "per_step", split="train", image_dir=folder)
+    with pytest.raises(mmts.TraceError, match="lacks 1 run"):
+        mmts.read_prompts(steps.filter(lambda step: step == 1, input_columns="step"), like=like)
+    (folder / "images/a.png").write_text("no image")
+    with pytest.raises(mmts.TraceError, match="one_qwen_rep0 can no longer be used"):
+        mmts.read_prompts(folder, like=like)
+
+
+def test_a_replay_is_not_resumed_once_its_fraction_draws_other_scenarios(folder, server, tmp_path):
+    options = {"holdout": 0.25, "url": server.url, "model": "m", "out": tmp_path / "replies"}
+    mmts.replay(folder, **options)
+    write_dataset(folder, [*RUNS, *(run(f"new{number}", "a") for number in range(8))])
+    with pytest.raises(mmts.UsageError, match="holds replies for holdout_scenarios"):
+        mmts.replay(folder, **options)

@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 
 import mm_toolsandbox_traces as mmts
@@ -101,7 +102,7 @@ def test_per_step_rows_that_nothing_names_stay_with_their_run(tmp_path, order):
         for step in range(last + 1):
             thinks = step == last or order != "without earlier reasoning"
             said += [("user", f"Ask {number}."), ("assistant", f"{'<think>Why.</think> ' * thinks}Reply {step}.")]
-        return {"conversations": turns(*said)}
+        return {"system": f"It is minute {last}.", "conversations": turns(*said)}
 
     rows = [row(number, last) for number in range(8) for last in range(3)]
     if order == "shuffled":
@@ -114,7 +115,7 @@ def test_per_step_rows_that_nothing_names_stay_with_their_run(tmp_path, order):
     for stage in (None, "sft"):
         (done,) = mmts.export(file, stage=stage, to="swift", out=tmp_path / "out", holdout=0.25).configs.values()
         files = [read_jsonl(tmp_path / "out" / name) for name in done.files[:2]]
-        sides.append([{row["messages"][0]["content"] for row in rows} for rows in files])
+        sides.append([{row["messages"][1]["content"] for row in rows} for rows in files])
     train, held = sides[0]
     assert (len(train), len(held), len(train | held)) == (6, 2, 8)
     assert sides == [[train, held]] * 4
@@ -154,3 +155,9 @@ def test_a_staged_export_says_when_its_holdout_is_small_or_shares_an_opening(tmp
         export(range(1, 10))
     with pytest.warns(mmts.TraceWarning, match="1 held-out scenario also opens a trained one, such as s0 and twin"):
         export(range(10))
+
+
+def test_numpy_numbers_are_options_too(tmp_path):
+    options = {"holdout": np.float32(0.25), "seed": np.int64(1), "passed": np.True_}
+    manifest = mmts.export(mmts.SAMPLE, "full_opus", to="trl", out=tmp_path, **options)
+    assert [manifest.options[name] for name in options] == [0.25, 1, True]

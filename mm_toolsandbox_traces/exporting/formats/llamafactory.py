@@ -55,7 +55,7 @@ def _folded_turns(chat: Chat) -> list[Json]:
     prompt = ""
     for number, exchange in enumerate(chat.exchanges):
         prompt += _escaped(exchange.trimmed_prompt, chat.changes)
-        if number in chat.trained:
+        if number in chat.loss_steps:
             turns += [{"from": "user", "value": prompt}, _reply(exchange, chat)]
             prompt = ""
         else:
@@ -72,7 +72,7 @@ def _reply(exchange: Exchange, chat: Chat) -> Json:
 
 def _plain_row(chat: Chat, is_per_step: bool, cache: ChatCache) -> Json:
     """Write calls and results in their own roles, unless a whole run has a step without loss."""
-    if is_per_step or len(chat.trained) == len(chat.exchanges):
+    if is_per_step or len(chat.loss_steps) == len(chat.exchanges):
         turns = [turn for exchange in chat.exchanges for turn in cache.exchange(_plain_turns, exchange, chat)]
     else:
         turns = _folded_turns(chat)

@@ -20,7 +20,7 @@ def _spoken_chat(row: PlainRow) -> Chat:
     if not all(step.loss for step in own_steps):
         raise RecordFault("a reply is not to be trained on, and MMDU cannot mark one")
     spoken = _spoken_part(row)
-    chat = to_chat(spoken, spoken.trained)
+    chat = to_chat(spoken, spoken.loss_steps)
 
     has_stray_result = any(isinstance(turn, UserTurn) and turn.is_result for turn in row.turns)
     had = {

@@ -41,7 +41,7 @@ def _sft(example: Example, tool_prompt: ToolPrompt | None) -> Json:
     messages, tools = _head(chat.system, chat.tools, chat.changes, tool_prompt)
     last = len(chat.exchanges) - 1
     for number, exchange in enumerate(chat.exchanges):
-        has_loss = number in chat.trained
+        has_loss = number in chat.loss_steps
         prompt = _escaped(exchange.trimmed_prompt, chat.changes)
         reply = exchange.reply(chat.changes, with_think_block=chat.has_think_block(number), markup=_MARKUP)
         messages += [_message("user", prompt), _message("assistant", reply, loss=has_loss)]
@@ -73,7 +73,7 @@ def _plain_row(chat: Chat, is_per_step: bool, cache: ChatCache) -> Json:
     system_messages, tools = cache.head(_head, chat)
     messages = list(system_messages)
     for number, exchange in enumerate(chat.exchanges):
-        messages += cache.exchange(_with_loss if number in chat.trained else _without_loss, exchange, chat)
+        messages += cache.exchange(_with_loss if number in chat.loss_steps else _without_loss, exchange, chat)
     return {"id": chat.id, "images": chat.images, "tools": tools, "messages": messages}
 
 

@@ -1,8 +1,9 @@
 """Write a row for TRL.
 
-Tools, calls and results are written as text. As structures they would not arrive: TRL ignores `tools` beside
-images and fills no image in a tool message, and `datasets` rounds the numbers in arguments. For `--stage sft` the
-rows are those of `training_set`, since TRL has no loss flag on a message: the script collates them with `Collator`.
+For `--stage sft` the rows are those of `training_set`, and the script collates them with `Collator`, because TRL has no
+loss flag on a message. In all other rows, tools, calls and results are written as text. As structures they would not
+arrive: TRL ignores `tools` beside images and fills no image in a tool message, and `datasets` rounds the numbers in
+arguments.
 """
 
 from ...jsontext import Json
@@ -80,7 +81,7 @@ def _plain_row(chat: Chat, is_per_step: bool, cache: ChatCache) -> Json:
         return row | {"prompt": messages[:-1], "completion": messages[-1:], "chat_template_kwargs": _thinking(chat)}
     for number, exchange in enumerate(chat.exchanges):
         prompt, reply = cache.exchange(_plain_turns, exchange, chat)
-        messages += [prompt, reply if number in chat.trained else reply | {"loss": False}]
+        messages += [prompt, reply if number in chat.loss_steps else reply | {"loss": False}]
     return row | {"messages": messages}
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 import mm_toolsandbox_traces as mmts
 
 CASES = [
-    ("sample", "per_step"),
+    ("sample", "per_step_kimi"),
     ("sample", "full"),
     ("shapes", "per_step"),
     ("shapes", "full"),

@@ -1,5 +1,6 @@
 """The whole loop, for real and on loopback: export, train, serve, replay, score. It proves the plumbing, not a gain."""
 
+import json
 import os
 import re
 import runpy
@@ -63,6 +64,11 @@ def train(script, before, after):
     trainer.save_model(after)
 
 
+def with_one_tool(row):
+    """The tools are most of a prompt, and so of the time that it takes to learn it."""
+    return {"tools": json.dumps(json.loads(row["tools"])[:1])}
+
+
 def prompt_lengths(processor, dataset):
     """For each step with loss, how many tokens stand before it in training."""
     for row in dataset:
@@ -75,7 +81,8 @@ def test_training_raises_the_score(tmp_path, monkeypatch):
     before, after = write_tiny_qwen(tmp_path / "before", qwen_template(), width=32), tmp_path / "after"
     processor = AutoProcessor.from_pretrained(before)
     steps, thinking = (
-        mmts.load_dataset(mmts.SAMPLE, f"per_step_{name}", split="train[:2]") for name in ("opus", "kimi")
+        mmts.load_dataset(mmts.SAMPLE, f"per_step_{name}", split="train[:2]").map(with_one_tool)
+        for name in ("opus", "kimi")
     )
     mmts.export(steps, stage="sft", to="trl", out=tmp_path / "sft", **IMAGES)
     train(tmp_path / "sft/train_sft.py", before, after)
@@ -87,7 +94,7 @@ def test_training_raises_the_score(tmp_path, monkeypatch):
             for m in (before, after)
         ]
         thought = mmts.replay(thinking, model=str(after), out=tmp_path / "thinking", max_tokens=1, **options).path
-    untrained, trained = mmts.score(mmts.SAMPLE, *files)["predictions"]
+    untrained, trained = mmts.score(steps, *files)["predictions"]
     assert (untrained["errors"], trained["errors"], trained["steps"]) == (0, 0, 2)
     assert trained["exact"] > untrained["exact"]
 

@@ -22,7 +22,7 @@ ImageDirOption = Annotated[
 ]
 StudentOption = Annotated[
     str | None,
-    Option("--student", metavar="MODEL", help="The student, for buckets. Default: the only qwen*."),
+    Option("--student", metavar="MODEL", help="The student. All others are teachers. Default: the only qwen*."),
 ]
 RevisionOption = Annotated[
     str | None, Option("--revision", metavar="REV", help="A branch, tag or commit of a Hub repo.")

@@ -25,11 +25,11 @@ def transcript(trace: Trace) -> Iterator[str]:
     escaped_id = dumps(trace.id)[1:-1]  # as in JSON, without the quotes
     yield escaped_id
     meta = [f"{key}={dumps(value)}" for key, value in trace.meta.items() if value is not None]
-    yield _labelled("meta", ", ".join(meta), images)
+    yield _labelled("meta", ", ".join(meta))
     if trace.tools:
-        yield _labelled("tools", ", ".join(tool_names(trace.tools)), images)
+        yield _labelled("tools", ", ".join(tool_names(trace.tools)))
     if not can_place_images:
-        yield _labelled("images", ", ".join(paths), images)
+        yield _labelled("images", ", ".join(paths))
     if trace.system:
         yield "\nSYSTEM"
         yield _INDENT + trace.system.replace("\n", "\n" + _INDENT)
@@ -67,8 +67,9 @@ def _call_text(call: Call) -> str:
     return f"{call.name} {dumps(call.arguments)}"
 
 
-def _labelled(label: str, text: str, images: Iterator[str]) -> str:
-    """Indent a text beside its label, and replace each image marker in it by the next path of `images`."""
-    text = re.sub(IMAGE_MARKER, lambda _: f"[image: {next(images, '?')}]", text)
+def _labelled(label: str, text: str, images: Iterator[str] | None = None) -> str:
+    """Indent a text beside its label. With `images`, replace each image marker in it by the next of those paths."""
+    if images is not None:
+        text = re.sub(IMAGE_MARKER, lambda _: f"[image: {next(images, '?')}]", text)
     text = text.replace("\r\n", "\n").replace("\n", "\n" + _UNDER_LABEL)
     return _INDENT + label.ljust(_LABEL_WIDTH) + text

@@ -41,6 +41,8 @@ class ImportedRun:
     """For `index/results.csv` alone."""
     strata: Cells = field(default_factory=dict)
     """For `index/scenarios.csv`."""
+    domain: str | None = None
+    """Where each domain counts its tasks from 0, the one that `scenario` belongs to. It is the `dataset_type` too."""
 
 
 @dataclass(frozen=True)

@@ -28,11 +28,20 @@ class IndexFiles:
         self._results: list[Cells] = []
         self._strata: dict[str, Cells] = {}
         """By scenario."""
+        earlier_scenarios = self._earlier["scenarios"].rows
+        self._domains = {row["scenario"]: row["dataset_type"] for row in earlier_scenarios if row.get("dataset_type")}
 
     @property
     def earlier_models(self) -> set[str]:
         """The models that had runs in the folder before this import."""
         return {row["model"] for row in self._earlier["runs"].rows if row["model"]}
+
+    def scenario_name(self, task: str, domain: str) -> str:
+        """Return the name of a domain's task: its id, or `domain/id` if another domain has that id in this folder."""
+        qualified = f"{domain}/{task}"
+        if qualified not in self._domains and str(self._domains.setdefault(task, domain)) == domain:
+            return task
+        return qualified
 
     def add(self, run: ImportedRun) -> None:
         """Note the run's rows. Where the runs of a scenario disagree on a stratum, the first one counts."""

@@ -4,7 +4,8 @@ from typing import Any
 
 from ..jsontext import dumps
 from ..reading.dialogue import flatten
-from ..records.checking import Checker, Rejected, is_carried
+from ..records.checking import Checker, Rejected
+from ..records.coercions import is_carried
 from ..trace import META_KEYS, Trace, with_loss_marks
 
 _RECORD_KEYS = ("id", "image", "system", "tools", "conversations", "meta", "extra")

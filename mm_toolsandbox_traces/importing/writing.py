@@ -88,6 +88,8 @@ class RunWriter:
         """Return the run with the scenario, model, repetition and id that it will have in the folder."""
         # The name must come back from a CSV file as it went in.
         scenario = printable(run.scenario).strip() or "unnamed"
+        if run.domain is not None:
+            scenario = self._index.scenario_name(scenario, printable(run.domain).strip())
         rep = self._free_rep(run.rep, self._taken_reps[model, scenario])
         own_id = run.id if run.model == model else None
         return replace(run, scenario=scenario, model=model, rep=rep, id=own_id)

@@ -86,10 +86,12 @@ def _source_metadata(source_yaml: str) -> dict[str, Any]:
     """Return what the source's card says of itself, without what describes its files."""
     try:
         data = yaml.safe_load(source_yaml) or {}
-        return {str(key): data[key] for key in dict(data) if key not in _KEYS_NOT_COPIED}
-    except (yaml.YAMLError, TypeError, ValueError):
+    except (yaml.YAMLError, ValueError):
+        data = None
+    if not isinstance(data, dict):
         problem = Problem("error", "The YAML at its top is not a set of keys and values. Fix it.", "README.md")
-        raise TraceError.of(problem) from None
+        raise TraceError.of(problem)
+    return {str(key): value for key, value in data.items() if key not in _KEYS_NOT_COPIED}
 
 
 def _config_metadata(config: CardConfig) -> dict[str, Any]:

@@ -109,6 +109,20 @@ class ContentReader:
         if has_own_content or not has_results:
             yield message
 
+    def read_system_prompt(self, content: Any, path: str) -> Message:
+        """Read a record's own system prompt, which can hold nothing but text."""
+        system = Message("system")
+        texts = []
+        for number, part in enumerate(self._as_parts(system, content, path)):
+            text = _first_filled(part, _TEXT.content_keys) or ""
+            if _PART_TYPES.get(str(part.get("type"))) == _TEXT and isinstance(text, str):
+                texts.append(text)
+            else:
+                self.warn(f"{path}[{number}]", "A part that is not text is kept in `extra`. Move it into a turn.")
+                system.extra.setdefault("unread_parts", []).append(part)
+        system.text = self._joiner.join(texts)
+        return system
+
     def _as_parts(self, message: Message, content: Any, path: str) -> list[dict[str, Any]]:
         """Return the content as a list of parts. Any other value, as a tool returns, is one text part of JSON."""
         if content is None or isinstance(content, str):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from ..templates import qwen35
 from ..turns import IMAGE_MARKER, Tool
@@ -47,6 +48,6 @@ def _tagged_results(message: Message) -> list[Message]:
     images = iter(message.images)
     results = []
     for text in re.findall(_TAGGED_RESULT, message.text, re.DOTALL):
-        own_images = [next(images) for _ in range(text.count(IMAGE_MARKER))]
+        own_images = list(islice(images, text.count(IMAGE_MARKER)))
         results.append(Message("observation", text.strip(), images=own_images, extra=message.extra))
     return results

@@ -5,11 +5,13 @@ a load asks `is_plain` and nothing more.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import dropwhile, takewhile
 from typing import Any
 
-from ..jsontext import dumps
+from ..jsontext import dumps, loads
+from ..problems import RecordFault
 from ..templates import qwen35
 from ..turns import Call, Tool
 from .card_turns import card_turns
@@ -128,8 +130,9 @@ def _read_system_prompt(record: dict[str, Any], reader: ContentReader) -> None:
     """Put the record's system prompt under `system`, as a text."""
     key = next((key for key in _SYSTEM_KEYS if record.get(key)), None)
     if key and isinstance(record[key], str | list):
-        (system,) = reader.read(Message("system"), record.pop(key), f"$.{key}")
+        system = reader.read_system_prompt(record.pop(key), f"$.{key}")
         record["system"] = system.text
+        record |= system.extra
 
 
 def _read_loss_mask(record: dict[str, Any], key: str, reader: ContentReader) -> list[Any] | None:
@@ -161,7 +164,7 @@ def _read_turns(
         else:
             messages = _read_turn(turn, reader, turn_path)
         for message in messages:
-            if loss_mask is not None and not loss_mask[number]:
+            if loss_mask is not None and (not loss_mask[number] or _as_number(loss_mask[number]) == 0):
                 message.loss = False
             if message.role != "assistant":
                 response = None
@@ -195,7 +198,7 @@ def _read_turn(turn: dict[str, Any], reader: ContentReader, path: str) -> Iterat
 
     if role in AGENT_ROLES:
         message.reasoning = _pop_reasoning(extra)
-        message.calls = _pop_calls(extra, path)
+        message.calls = _pop_calls(extra, reader, path, has_text=isinstance(content, str))
         message.loss = _has_loss(extra, reader, path)
         if content is None:
             content = extra.pop("refusal", None)
@@ -217,10 +220,22 @@ def _pop_reasoning(extra: dict[str, Any]) -> str:
     return next(filter(None, texts), "")
 
 
-def _pop_calls(extra: dict[str, Any], path: str) -> list[Call]:
-    """Remove the keys for calls up to the first that has some, and return those."""
+def _pop_calls(extra: dict[str, Any], reader: ContentReader, path: str, *, has_text: bool) -> list[Call]:
+    """Remove the keys for calls up to the first that has some, and return those.
+
+    A key that only counts the calls stays. So does one that holds no call, if the turn has a text to stand on.
+    """
     for key in _CALL_KEYS:
-        calls = read_calls(extra.pop(key, None), f"{path}.{key}")
+        if key not in extra or _as_number(extra[key]):
+            continue
+        try:
+            calls = read_calls(extra[key], f"{path}.{key}")
+        except RecordFault:
+            if not has_text:
+                raise
+            reader.warn(f"{path}.{key}", f"`{key}` holds no call with a name, and is kept in `extra`. Correct it.")
+            continue
+        del extra[key]
         if calls:
             return calls
     return []
@@ -230,14 +245,20 @@ def _has_loss(extra: dict[str, Any], reader: ContentReader, path: str) -> bool:
     """Tell whether a turn is to be trained on. It is, unless a key for loss holds 0 or false, perhaps as text."""
     has_loss = True
     for key in _LOSS_KEYS:
-        weight = extra.get(key)
-        if isinstance(weight, str) and weight.lower() in ("0", "false"):
-            weight = 0
+        weight = _as_number(extra.get(key))
         if weight == 0:
             has_loss = False
-        elif isinstance(weight, int | float) and weight != 1:
+        elif weight not in (None, 1):
             reader.warn(path, "A loss weight is neither 0 nor 1, and is read as 1. Use 0 or 1.")
     return has_loss
+
+
+def _as_number(value: Any) -> float | None:
+    """Read a number or a boolean, or the text of one, as a number. Anything else gives None."""
+    if isinstance(value, str):
+        with suppress(RecordFault):
+            value = loads(value.lower())
+    return value if isinstance(value, int | float) else None
 
 
 def _warn_of_unread_keys(record: dict[str, Any], reader: ContentReader) -> None:
@@ -251,7 +272,7 @@ def _warn_of_unread_keys(record: dict[str, Any], reader: ContentReader) -> None:
 def _apply_labels(record: dict[str, Any], messages: list[Message], reader: ContentReader) -> None:
     """Take the loss from the last reply, if the record's label rejects it."""
     for key in _LABEL_KEYS:
-        if isinstance(record.get(key), int) and not record[key]:
+        if _as_number(record.get(key)) == 0:
             reader.warn(f"$.{key}", f"`{key}` is false: the last reply is a rejected one, and carries no loss.")
             for message in _last_reply(messages):
                 message.loss = False

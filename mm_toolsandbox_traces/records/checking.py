@@ -9,8 +9,8 @@ from ..problems import RecordFault
 from ..reading.dialogue import Dialogue
 from ..reading.spellings import PLAIN_ROLES, RECORD_KEYS, are_plain, respell
 from ..trace import META_KEYS, NO_LOSS, Row
-from ..turns import Tool, wrapped
-from .coercions import coerce_fields, coerce_meta, is_saved_row, unwrap
+from ..turns import Tool, is_step_id, wrapped
+from .coercions import coerce_fields, coerce_meta, is_carried, is_saved_row, unwrap
 from .decoding import NOTHING, Decoded, decode
 from .schema import Kind, passes_quickly, schema_faults
 
@@ -136,6 +136,10 @@ class Checker:
         if decoded.had_surrogate:
             warnings.append(("$", "A lone surrogate, as a cut emoji leaves, was read as U+FFFD. Fix it if it matters."))
         extra = self._extra(record, untrained, warnings)
+        stated_step = given.get("step", (record.get("meta") or {}).get("step"))
+        if is_saved and self._is_foreign_step(stated_step, record):
+            extra["/step"] = stated_step
+            stated_step = None
         checked = Checked(
             row=self._row(record),
             turns_key=key,
@@ -146,12 +150,17 @@ class Checker:
             extra=extra,
             turn_extra=tuple(self._turn_extra),
             warnings=warnings,
-            stated_step=given.get("step", (record.get("meta") or {}).get("step")),
+            stated_step=stated_step,
             is_saved=is_saved,
             is_training_row=is_saved and isinstance(given.get("loss"), list),
         )
         checked.row["extra"] = checked.extra_text(len(self._dialogue.flat_turns))
         return checked
+
+    def _is_foreign_step(self, step: Any, record: dict[str, Any]) -> bool:
+        """Say whether the `step` of a whole run with all our columns counts something else, such as training steps."""
+        is_ours = step in (None, len(self._dialogue.step_ends) - 1) or is_step_id(str(record.get("id")))
+        return not (self._is_step or is_ours)
 
     def _count_known_turns(self, decoded: Decoded, record: dict[str, Any], key: str) -> int:
         """Count the first turns of the record that are those of the last one, and so are checked and read."""
@@ -232,11 +241,6 @@ class Checker:
 def pointer(*keys: str | int) -> str:
     """Return the JSON Pointer of a place in a record."""
     return "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in keys)
-
-
-def is_carried(value: Any) -> bool:
-    """Say whether a record's `extra` is ours: unknown keys by JSON Pointer."""
-    return isinstance(value, dict) and bool(value) and all(key.startswith("/") for key in value)
 
 
 def _is_as_written(record: dict[str, Any], decoded: Decoded, key: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from ..jsontext import dumps, loads
 from ..problems import RecordFault
 from ..trace import FLAT_META_KEYS, META_KEYS, loss_column_as_marks
-from ..turns import step_id, wrapped
+from ..turns import function_of, step_id, wrapped
 
 _VERDICTS = {0: False, 1: True, "0": False, "1": True, "false": False, "true": True, "False": False, "True": True}
 _USUAL_TYPES = {
@@ -19,6 +19,7 @@ _USUAL_TYPES = {
     "conversations": list,
     "messages": list,
 }
+_FIRST_SPELLINGS = {"images": "image", "messages": "conversations"}
 _IMAGE_FIELDS = ("image", "images")
 _TEXT_FIELDS = ("id", "system", "tools")
 _UNCHANGED = object()
@@ -28,14 +29,22 @@ def is_saved_row(record: dict[str, Any]) -> bool:
     """Say whether the record is a row of ours, as `to_json` saves it."""
     if "step" not in record or "conversations" not in record:
         return False
-    if "extra" in record and isinstance(record["extra"], str | None):
-        return True
     if all(key in record for key in FLAT_META_KEYS):
         return True
-    # Some columns were removed. Then those that are left must at least be filled as we fill them.
+    # Some columns were removed, or the keys are the record's own. Ours are filled as we fill them.
+    extra = record.get("extra")
+    if isinstance(extra, str) and is_carried(_parsed_or_text(extra)):
+        return True
     step = record["step"]
     has_our_step = step is None or str(record.get("id")).endswith(step_id("", step))
-    return has_our_step and "meta" not in record and any(key in record for key in FLAT_META_KEYS)
+    has_empty_extra = "extra" in record and extra is None
+    has_flat_meta = "meta" not in record and any(key in record for key in FLAT_META_KEYS)
+    return has_our_step and (has_empty_extra or has_flat_meta)
+
+
+def is_carried(value: Any) -> bool:
+    """Say whether a record's `extra` is ours: unknown keys by JSON Pointer."""
+    return isinstance(value, dict) and bool(value) and all(key.startswith("/") for key in value)
 
 
 def unwrap(record: dict[str, Any]) -> dict[str, Any]:
@@ -44,9 +53,9 @@ def unwrap(record: dict[str, Any]) -> dict[str, Any]:
         return _record_of_saved_row(record)
     if "conversations" not in record and record.get("messages") is None:
         record = _with_messages(record)
-    if isinstance(record.get("functions"), list) and not record.get("tools"):
+    if "functions" in record and not record.get("tools") and _are_functions(record["functions"]):
         record = dict(record)
-        record["tools"] = [wrapped(each) if isinstance(each, dict) else each for each in record.pop("functions")]
+        record["tools"] = [wrapped(each) for each in record.pop("functions")]
     return record
 
 
@@ -57,6 +66,8 @@ def coerce_fields(record: dict[str, Any], warnings: list[tuple[str, str]]) -> di
             continue
         given = record[key]
         if type(given) is usual_type and key not in _IMAGE_FIELDS:
+            continue
+        if _FIRST_SPELLINGS.get(key) in record:  # then this key is one of the record's own
             continue
         value = _coerced_field(key, given)
         if value is not _UNCHANGED:
@@ -80,6 +91,13 @@ def coerce_meta(record: dict[str, Any], is_step: bool, warnings: list[tuple[str,
         record = record | {"meta": record["meta"] | {"rep": int(named[1]) if named else None}}
         warnings.append(("$.meta.rep", f"It is missing, and is {'read from the id' if named else 'null'}. Add it."))
     return record
+
+
+def _are_functions(value: Any) -> bool:
+    """Say whether a value is a list of tool definitions, and not something else that is called `functions`."""
+    if not isinstance(value, list):
+        return False
+    return all(isinstance(each, dict) and isinstance(function_of(each).get("name"), str) for each in value)
 
 
 def _with_messages(record: dict[str, Any]) -> dict[str, Any]:

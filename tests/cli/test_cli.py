@@ -68,3 +68,9 @@ def test_control_codes_and_markup_print_as_text(cli, tmp_path):
         done = cli(*call)
         assert "\\x1b]0;title\\x07" in done.stdout and "[bold]" in done.stdout and "\nSTEP 9" not in done.stdout
         assert not set(done.stdout + done.stderr) & set("\x1b\x07\x9b\r\u202e")
+
+
+def test_show_places_no_image_in_meta(cli, tmp_path):
+    said = turns(("user", "<ImageHere>"), ("assistant", "Red."))
+    folder = write_dataset(tmp_path, [record("<ImageHere>", id="run", image=["a.png"], conversations=said)])
+    assert "says      [image: a.png]" in cli("show", folder, "run").stdout

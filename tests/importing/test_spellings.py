@@ -288,3 +288,36 @@ def test_less_usual_chats(messages, wanted):
 def test_a_per_step_file_is_imported_as_its_runs(tmp_path, imported):
     mmts.load_dataset(mmts.SAMPLE, "per_step_qwen", split="train").to_json(tmp_path / "steps.jsonl")
     assert imported(tmp_path / "steps.jsonl").models["m"] == mmts.Counts(runs=12, records=12, passes=4)
+
+
+def tau2_results(path, domain, model="m", messages=None):
+    messages = messages or [
+        {"role": "user", "content": f"A task of {domain}."},
+        {"role": "assistant", "content": "Ok."},
+    ]
+    info = {"agent_info": {"llm": model}, "environment_info": {"domain_name": domain}}
+    simulations = [{"task_id": task, "messages": messages} for task in ("0", "1")]
+    return write_jsonl(path, [{"info": info, "simulations": simulations}])
+
+
+def test_a_tau2_scenario_is_one_task_in_every_import_of_a_folder(imported, out, tmp_path):
+    for domain in ("airline", "retail"):
+        tau2_results(tmp_path / f"both/{domain}.json", domain)
+    imported(tmp_path / "both")
+    for domain in ("retail", "telecom", "airline"):
+        imported(tau2_results(tmp_path / f"{domain}.json", domain), model=domain)
+    tasks = {(trace.meta["scenario"], trace.user_turns[0].text) for trace in mmts.read_traces(out)}
+    prefixes = {"airline": "", "retail": "retail/", "telecom": "telecom/"}
+    assert tasks == {(prefix + task, f"A task of {domain}.") for domain, prefix in prefixes.items() for task in "01"}
+
+
+def test_tau2_drops_no_call_for_its_role(imported, out, tmp_path):
+    def with_role(role):
+        calls = [{"id": "1", "name": "tide", "arguments": TIDE.arguments}]
+        messages = [{"role": role, "tool_calls": calls}, {"role": "tool", "id": "1", "content": "06:10"}]
+        return tau2_results(tmp_path / "t.json", "airline", messages=messages)
+
+    with pytest.raises(mmts.TraceError, match='found "Assistant"'):
+        imported(with_role("Assistant"))
+    imported(with_role("model"))
+    assert next(mmts.read_traces(out)).steps == [LOOKUP]

@@ -84,3 +84,10 @@ def test_a_build_without_calls_does_not_offer_them(tmp_path):
     source = write_dataset(tmp_path / "in", [record(conversations=turns(("user", "Hi."), ("assistant", "Hello.")))])
     text = card_of(mmts.build(source, tmp_path / "out").folder).text
     assert "`steps`" in text and "calls" not in text
+
+
+@pytest.mark.parametrize("front", ["- [license, mit]", "just a text", "key: [", "day: 2026-13-45"])
+def test_front_matter_that_is_no_mapping_is_named(sample_copy, tmp_path, front):
+    (sample_copy / "README.md").write_text(f"---\n{front}\n---\nA card.\n")
+    with pytest.raises(mmts.TraceError, match="README.md: The YAML at its top"):
+        mmts.build(sample_copy, out=tmp_path / "built")

@@ -53,23 +53,14 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, options: ImportOptions, reader: InputReader) -> Iterator[ImportedRun]:
-    """Yield a run for each simulation.
-
-    Each domain counts its tasks from 0, so a task whose id an earlier domain has used is called `domain/id`.
-    """
-    domain_of_task: dict[str, str | None] = {}
+    """Yield a run for each simulation."""
     for file in json_files(path):
         with reader.at(file):
             results = as_type(reader.load(file), _Results)
-            domain = results.info.environment_info.domain_name
             for number, entry in enumerate(results.simulations):
                 with reader.at(file):
                     simulation = as_type(entry, _Simulation, f"$.simulations[{number}]")
-                    run = _read_run(simulation, results.info, options, reader)
-                    first_domain = domain_of_task.setdefault(run.scenario, domain)
-                    if domain != first_domain:
-                        run.scenario = f"{domain}/{run.scenario}"
-                    yield run
+                    yield _read_run(simulation, results.info, options, reader)
 
 
 def _read_run(simulation: _Simulation, info: _Info, options: ImportOptions, reader: InputReader) -> ImportedRun:
@@ -78,6 +69,7 @@ def _read_run(simulation: _Simulation, info: _Info, options: ImportOptions, read
     messages = list(_agent_messages(simulation.messages or []))
     return ImportedRun(
         scenario=str(simulation.task_id),
+        domain=info.environment_info.domain_name or "unknown",
         rep=simulation.trial or 0,
         passed=verdict_for(reward, options.pass_at),
         error=ending if ending in _CRASHES else None,
@@ -106,6 +98,8 @@ def _agent_messages(messages: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         elif role == "tool":
             if message.get("requestor") != "user":
                 yield {"role": role, "content": content or "", "tool_call_id": message.get("id")}
+        elif role != "user":  # the reader of chats knows other roles, and names those that it does not know
+            yield {"role": role, "content": content, "tool_calls": calls}
         elif not calls:
             yield {"role": role, "content": content}
 

@@ -11,11 +11,12 @@ from ..index.index import Index
 from ..index.table import Table
 from ..index.verdicts import RunKey, Verdict, distinct, table_verdicts
 from ..problems import Problem
+from ..reading.results import failed_calls, has_error
 from ..runs import Run
 from ..sources.source import Source
 from ..trace import Trace
 from .columns import ScenarioFacts, judge_reason, scenario_facts
-from .signals import Signals, has_error, is_error, read_signals
+from .signals import Signals, read_signals
 from .step_tables import light_trace
 
 # The end of a name such as `verdicts.csv`, `verdicts.TSV` or `verdicts.csv.gz`.
@@ -86,7 +87,7 @@ def _from_record(run: Run, source: Source) -> ComparedRun:
         trace=trace,
         reason=judge_reason(other_meta),
         calls=Counter(call.name for call, _ in pairs),
-        errors=Counter(call.name for call, result in pairs if is_error(result)),
+        errors=Counter(call.name for step in steps for call in failed_calls(step)),
         first_error_step=next((step.number for step in trace.steps if has_error(step)), None),
     )
 

@@ -1,6 +1,5 @@
 """Find signs of trouble in a run. These are heuristics that read the trace alone, and are never a verdict."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from ..reading.results import error_positions, is_error
 from ..trace import Trace
 from ..turns import Call, Step, UserTurn, tool_names
 
@@ -42,16 +42,6 @@ SIZES = ("steps", "calls", "prompt_growth")
 
 _LONGEST_CYCLE = 4
 _FEWEST_ROUNDS = 3
-
-# `Error:`, `json.JSONDecodeError:`, `error:` or `Execution blocked:`, perhaps after an opening quote.
-_ERROR_LABEL = r'\s{0,9}"?(?:[\w.]{0,80}(?:Error|Exception)|error|ERROR|Execution blocked):'
-# `{"error": "Not found"`, `{"error": {"code"`, `{"error": true` or `{"error": 404`, but not `{"error": null`.
-_ERROR_KEY = r'\s{0,9}\{\s{0,9}"error"\s{0,9}:\s{0,9}(?:"[^"]|\{\s{0,9}"|true|[1-9])'
-# `File "x.py", line 3`, and at the start of a later line `KeyError`. Quotes and line breaks may be escaped as in JSON.
-_HEADLESS_TRACEBACK = (
-    r'\s{0,9}"?\s{0,9}File \\?"[^\n]{0,300}?", line \d(?s:.{0,4000}?)(?:\n|\\n)[\w.]{0,80}(?:Error|Exception)\b'
-)
-_ERROR_OPENING = re.compile(f"{_ERROR_LABEL}|{_ERROR_KEY}|{_HEADLESS_TRACEBACK}")
 
 _Signatures = tuple[bytes, ...]
 """The signature of each call of one turn. It is empty for a turn without a call."""
@@ -90,7 +80,7 @@ def read_signals(trace: Trace) -> Signals:
     return Signals(
         steps=len(steps),
         calls=len(pairs),
-        tool_errors=sum(is_error(result) for step in steps for result in step.results),
+        tool_errors=sum(len(error_positions(step)) for step in steps),
         unknown_tools=sum(is_unknown(call, result, tools) for call, result in pairs),
         broken_arguments=sum(call.is_broken for call, _ in pairs),
         loops=len(list(find_loops(trace.turns))),
@@ -111,20 +101,6 @@ def _ends_with_answer(steps: list[Step]) -> bool:
         return False
     last = steps[-1]
     return bool(last.text) and not last.calls
-
-
-def is_error(result: str | None) -> bool:
-    """Tell whether a tool's result opens like an error, or holds a traceback."""
-    if result is None:
-        return False
-    if _ERROR_OPENING.match(result):
-        return True
-    return "Error: Traceback" in result or "Traceback (most recent call last)" in result
-
-
-def has_error(step: Step) -> bool:
-    """Tell whether any result of the step is an error."""
-    return any(map(is_error, step.results))
 
 
 def is_unknown(call: Call, result: str | None, tools: Collection[str]) -> bool:

@@ -6,11 +6,12 @@ from typing import Any
 import msgspec
 
 from ..jsontext import dumps
+from ..reading.results import error_positions, has_error
 from ..runs import Run
 from ..templates import qwen35
 from ..trace import Row, Trace
 from ..turns import Step, step_id, tool_names
-from .signals import has_error, is_error, is_unknown, looping_steps, prompt_sizes, signature
+from .signals import is_unknown, looping_steps, prompt_sizes, signature
 
 _RUN_COLUMNS = {"run": "string", "scenario": "string", "model": "string", "rep": "int64", "pass": "bool"}
 COLUMNS = {
@@ -119,6 +120,7 @@ def _call_rows(trace: Trace) -> Iterator[Row]:
     tools = set(tool_names(trace.tools))
     earlier_calls: set[bytes] = set()
     for step in trace.steps:
+        failed = error_positions(step)
         for position, (call, result) in enumerate(step.pairs):
             this_call = signature(call)
             yield {
@@ -127,7 +129,7 @@ def _call_rows(trace: Trace) -> Iterator[Row]:
                 "tool": call.name,
                 "arguments": call.arguments if call.is_broken else dumps(call.arguments),
                 "result": result,
-                "is_error": is_error(result),
+                "is_error": position in failed,
                 "is_unknown_tool": is_unknown(call, result, tools),
                 "is_broken": call.is_broken,
                 "is_repeat": this_call in earlier_calls,

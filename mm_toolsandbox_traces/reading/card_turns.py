@@ -6,7 +6,8 @@ from typing import Any
 from ..templates import qwen35
 from ..turns import Step
 from .content import AGENT_ROLES, ContentReader, Message, join_paragraphs, read_calls
-from .replies import reply_turns, split_reasoning, split_results
+from .replies import reply_turns, split_reasoning
+from .results import split_results
 
 
 def card_turns(messages: list[Message], reader: ContentReader, path: str) -> tuple[list[dict[str, Any]], list[int]]:
@@ -15,7 +16,7 @@ def card_turns(messages: list[Message], reader: ContentReader, path: str) -> tup
     untrained: list[int] = []
     for position, message in enumerate(messages):
         if message.calls and _has_merged_results(messages, position):
-            reader.warn(path, "The only result of several calls is a JSON list, and is read as one result for each.")
+            reader.warn(path, "One of several calls has a result by its id, but that is read as one result for each.")
         last_role = turns[-1]["from"] if turns else None
         if message.role == "system" and last_role == "system" and not message.images:
             turns[0]["value"] += f"\n\n{message.text}"
@@ -41,10 +42,12 @@ def card_turns(messages: list[Message], reader: ContentReader, path: str) -> tup
 
 
 def _has_merged_results(messages: list[Message], position: int) -> bool:
-    """Tell whether the calls of the message at `position` have a single result that will be split among them."""
+    """Tell whether the calls of the message at `position` have a single result, which names one but will be split."""
     next_two = messages[position + 1 : position + 3]  # enough to tell one result from several
-    results = [result.text for result in takewhile(lambda message: message.role == "observation", next_two)]
-    return len(split_results(messages[position].calls, results)) > len(results)
+    results = list(takewhile(lambda message: message.role == "observation", next_two))
+    if len(results) != 1 or results[0].call_id is None:
+        return False
+    return len(split_results(len(messages[position].calls), [results[0].text])) > 1
 
 
 def _as_step(message: Message, reader: ContentReader, path: str) -> Step:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..turns import IMAGE_MARKER, Call, Step, Tool, Turn, UserTurn
-from .replies import reply_turns, split_action, split_reasoning, split_results
+from .replies import reply_turns, split_action, split_reasoning
+from .results import has_joined_result, split_results
 
 FlatTurn = dict[str, str]
 """`{"from": role, "value": text}`, with the role spelled as on the card."""
@@ -19,6 +20,7 @@ class Dialogue:
         """For each step, how many flat turns and placeholders there are up to and including its calls."""
         self.broken_calls: list[tuple[int, int]] = []
         """For each call whose arguments do not parse, the number of its step and the position of its flat turn."""
+        self._joined: tuple[int, ...] = ()
         self._tools = tools
         self._closed: list[Turn] = []
         self._open_step: Step | None = None
@@ -45,8 +47,20 @@ class Dialogue:
         step = self._open_step
         if step is None:
             return self._closed.copy()
-        as_it_is_now = Step(step.reasoning, step.text, [*step.calls], split_results(step.calls, [*step.results]))
-        return [*self._closed, as_it_is_now]
+        results = split_results(len(step.calls), [*step.results])
+        return [*self._closed, Step(step.reasoning, step.text, [*step.calls], results)]
+
+    def steps_with_joined_result(self) -> tuple[int, ...]:
+        """Return the numbers of the steps whose calls have one result that could not be split.
+
+        A single line at the very end does not count, since the run may have been cut off after its first result.
+        """
+        step = self._open_step
+        if step and step.results and has_joined_result(step):
+            results = split_results(len(step.calls), step.results)
+            if len(results) == 1 and "\n" in results[0]:
+                return (*self._joined, len(self.step_ends) - 1)
+        return self._joined
 
     def _add_calls(self, reasoning: str, text: str, calls: list[Call]) -> None:
         """Calls alone join the open step, unless its results have come. Anything more is a new step."""
@@ -69,7 +83,9 @@ class Dialogue:
     def _close_step(self) -> None:
         step = self._open_step
         if step:
-            step.results = split_results(step.calls, step.results)
+            step.results = split_results(len(step.calls), step.results)
+            if has_joined_result(step):
+                self._joined += (len(self.step_ends) - 1,)
             self._closed.append(step)
             self._open_step = None
 

@@ -92,19 +92,6 @@ def split_action(value: str, tools: Sequence[Tool] = ()) -> tuple[str, str, list
     return reasoning, text, calls
 
 
-def split_results(calls: Sequence[Call], results: list[str]) -> list[str]:
-    """Split the only result of several calls, if it is a JSON list with a string for each. Else return `results`."""
-    if len(calls) < 2 or len(results) != 1:
-        return results
-    try:
-        merged = loads(results[0])
-    except RecordFault:
-        return results
-    if isinstance(merged, list) and len(merged) == len(calls) and set(map(type, merged)) == {str}:
-        return merged
-    return results
-
-
 def calls_of(value: Any) -> list[Call]:
     """Return the calls in parsed JSON that is one call or a list of nothing but calls. Anything else has none.
 

@@ -32,7 +32,8 @@ class Checked:
     step_ends: tuple[tuple[int, int], ...]
     placeholders: int
     broken_calls: tuple[tuple[int, int], ...]
-    """These three are as in `Dialogue`."""
+    steps_with_joined_result: tuple[int, ...]
+    """These four are as in `Dialogue`."""
     extra: dict[str, Any]
     """The unknown keys outside the turns, by JSON Pointer."""
     turn_extra: tuple[tuple[int, str, Any], ...]
@@ -147,6 +148,7 @@ class Checker:
             step_ends=tuple(self._dialogue.step_ends),
             placeholders=self._dialogue.placeholders,
             broken_calls=tuple(self._dialogue.broken_calls),
+            steps_with_joined_result=self._dialogue.steps_with_joined_result(),
             extra=extra,
             turn_extra=tuple(self._turn_extra),
             warnings=warnings,

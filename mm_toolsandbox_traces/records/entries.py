@@ -15,6 +15,11 @@ from .schema import Kind
 from .shards import Shard
 from .step_rows import ImagesByRun, count_images_by_run, cut_into_steps, with_arrived_images
 
+_JOINED_RESULT = (
+    "Several calls have only this result, and it is not clear how to split it. It goes to the first call, and counts "
+    "as an error if any part is one. Write a turn for each result."
+)
+
 
 @dataclass(slots=True)
 class Entry:
@@ -202,6 +207,10 @@ def _warnings(checked: Checked, row: Row, part: Part) -> list[tuple[str, str]]:
         if not is_step or step == steps - 1:  # earlier steps have rows of their own
             message = "The arguments are not a JSON object, and are kept as raw text. The model may have written them."
             found.append((f"$.{checked.turns_key}[{position + checked.offset}]", message))
+    for step in checked.steps_with_joined_result:
+        if not is_step or step == steps - 2:  # the first row that shows the result
+            position, _ = checked.step_ends[step]
+            found.append((f"$.{checked.turns_key}[{position + checked.offset}]", _JOINED_RESULT))
     return found
 
 

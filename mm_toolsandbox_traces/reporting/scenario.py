@@ -13,10 +13,11 @@ from ..analysis.alignment.align import Alignment
 from ..analysis.alignment.prepared import split_segments
 from ..analysis.compared_runs import ComparedRun
 from ..analysis.formatting import size
-from ..analysis.signals import Loop, find_loops, is_error, is_unknown, signal_labels
+from ..analysis.signals import Loop, find_loops, is_unknown, signal_labels
 from ..analysis.study import Study
 from ..problems import counted
 from ..reading.addresses import shown_address
+from ..reading.results import error_positions
 from ..trace import Trace
 from ..turns import IMAGE_MARKER, Call, Step, UserTurn, tool_names
 from .links import ImageLinks, outcome, run_anchor
@@ -154,12 +155,16 @@ class _TraceViewer:
         return view
 
     def _step(self, step: Step) -> View:
+        failed = error_positions(step)
         return {
             "number": step.number,
             "reasoning": self._place_images(step.reasoning),
             "text": self._place_images(step.text),
             "calls": [self._call(call, result) for call, result in step.pairs],
-            "results": [{"text": self._place_images(result), "isError": is_error(result)} for result in step.results],
+            "results": [
+                {"text": self._place_images(result), "isError": position in failed}
+                for position, result in enumerate(step.results)
+            ],
         }
 
     def _call(self, call: Call, result: str | None) -> View:

@@ -19,12 +19,13 @@ from typing import Any
 
 import xxhash
 
-from ..analysis.signals import has_error, looping_steps
+from ..analysis.signals import looping_steps
 from ..corpus import Corpus
 from ..images.paths import ImagePaths
 from ..index.holdout import held_out
 from ..jsontext import dumps
 from ..problems import RecordFault, TraceError, UsageError, counted, reason_of, warn
+from ..reading.results import has_error
 from ..runs import Run
 from ..sources.source import Source
 from ..templates.chat import to_chat

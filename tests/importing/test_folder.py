@@ -2,6 +2,7 @@
 
 import copy
 import errno
+import re
 import shutil
 import subprocess
 import sys
@@ -195,5 +196,6 @@ def test_any_damage_gives_a_valid_folder_or_a_clear_error(tmp_path_factory, form
         except mmts.TraceError:
             assert not (folder / "out").exists()
         else:
-            assert [p for p in mmts.validate(folder / "out").problems if "arguments" not in p.message] == []
+            left_by_damage = "arguments are not|have only this result"
+            assert all(re.search(left_by_damage, each.message) for each in mmts.validate(folder / "out").problems)
     shutil.rmtree(folder)

@@ -79,7 +79,7 @@ def test_tags_in_results_and_arguments_are_text(steps):
     ) == [Step("x", "", [Call("f", {"q": text})], [text])]
 
 
-@pytest.mark.parametrize(("calls", "result"), [(1, '["1"]'), (2, '["1"]'), (2, "[1, 2]"), (2, '["1", "2", "3"]')])
+@pytest.mark.parametrize(("calls", "result"), [(1, '["1"]'), (2, '["1"]'), (2, "[1]"), (2, '["1", "2", "3"]')])
 def test_other_lists_are_one_result(steps, calls, result):
     assert steps(*[("function_call", B)] * calls, ("observation", result))[0].results == [result]
 

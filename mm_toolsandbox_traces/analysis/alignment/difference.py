@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..signals import is_error
+from ...reading.results import is_error
 from .levelling import Positions
 from .pairing import ActionPair
 from .prepared import Action

@@ -6,9 +6,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ...reading.results import is_error
 from ...trace import Trace
 from ...turns import Call, Step, UserTurn
-from ..signals import is_error, signature
+from ..signals import signature
 
 _LOOKUP_WORDS = frozenset(
     ("calculate", "describe", "fetch", "find", "get", "list", "lookup", "read", "search", "show", "think", "view")

@@ -8,10 +8,10 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ...analysis.signals import is_error
 from ...images.paths import ImagePaths
 from ...jsontext import Json, dumps
 from ...reading.addresses import shown_address
+from ...reading.results import error_positions, is_error
 from ...sources.sample import SAMPLE_NOTICE
 from ...templates.chat import Changes
 from ...templates.messages import text_part
@@ -59,7 +59,7 @@ def _messages(trace: Trace, changes: Changes) -> Iterator[Json]:
         if isinstance(turn, Step):
             yield from _step_messages(turn, model, with_paths, changes)
         elif turn.is_result:
-            yield _result(with_paths(turn.text), f"result_{number}", _NO_NAME)
+            yield _result(with_paths(turn.text), f"result_{number}", _NO_NAME, is_error(turn.text))
         else:
             yield {"role": "user", "content": [text_part(with_paths(turn.text))]}
     if not trace.steps:  # `datasets` knows traces by messages with different keys, in the folder's first file
@@ -81,16 +81,17 @@ def _step_messages(step: Step, model: str, with_paths: Callable[[str], str], cha
         call_id = f"call_{step.number}_{position}"
         parts.append({"type": "toolCall", "id": call_id, "name": names[position], "arguments": arguments})
     yield {"role": "assistant", "model": model, "content": parts}
+    failed = error_positions(step)
     for position, result in enumerate(step.results):
         name = names[position] if position < len(names) else _NO_NAME
-        yield _result(with_paths(result), f"call_{step.number}_{position}", name)
+        yield _result(with_paths(result), f"call_{step.number}_{position}", name, position in failed)
 
 
-def _result(text: str, call_id: str, name: str) -> Json:
+def _result(text: str, call_id: str, name: str, has_failed: bool) -> Json:
     """teich drops a result without an id. It also drops a call whose result names its tool and says "not found"."""
     named = {} if text.strip() == f"Tool {name} not found" else {"toolName": name}
     content = [text_part(text)]
-    return {"role": "toolResult", "toolCallId": call_id, **named, "content": content, "isError": is_error(text)}
+    return {"role": "toolResult", "toolCallId": call_id, **named, "content": content, "isError": has_failed}
 
 
 def _readable(events: list[Json], changes: Changes) -> Any:

@@ -86,6 +86,17 @@ def history_digests(turns: Iterable[Turn]) -> list[int]:
     return digests
 
 
+class _Fingerprint(NamedTuple):
+    """Hashes of a per-step row: one for each of the `function_call` turns that end it, and one for all before."""
+
+    history: int
+    calls: tuple[int, ...]
+
+    def opens(self, other: "_Fingerprint") -> bool:
+        """Say whether the other row is this one, or this one with more calls. A file may have a row for each turn."""
+        return self.history == other.history and self.calls == other.calls[: len(self.calls)]
+
+
 @dataclass(eq=False)
 class _GrowingRun:
     """A run whose per-step rows are still being read."""
@@ -95,15 +106,19 @@ class _GrowingRun:
     row: Row
     """The row of its latest step so far."""
     stored: dict[int, StoredStep] = field(default_factory=dict)
-    fingerprints: dict[int, int] = field(default_factory=dict)
+    fingerprints: dict[int, _Fingerprint] = field(default_factory=dict)
     """Of each step's row, to tell a row that stands twice from a row of another run."""
     row_ids: list[str] = field(default_factory=list)
 
     def add(self, entry: Entry, row: Row) -> None:
         if row["step"] is not None:
+            fingerprint = _fingerprint(row)
+            known = self.fingerprints.get(row["step"], fingerprint)
+            if len(fingerprint.calls) < len(known.calls):  # it is only the start of a step that the run has whole
+                return
             tools = self.row["tools"] if row["tools"] == self.row["tools"] else row["tools"]  # one copy of equal lists
             self.stored |= _stored_steps(entry, row, tools)
-            self.fingerprints[row["step"]] = _fingerprint(row)
+            self.fingerprints[row["step"]] = fingerprint
         if (row["step"] or 0) >= (self.row["step"] or 0):  # it may have fewer turns, if it drops earlier reasoning
             self.entry = entry
             self.row = row
@@ -112,7 +127,11 @@ class _GrowingRun:
 
     def conflicts_with(self, row: Row) -> bool:
         """Say whether the run has another row for the same step."""
-        return row["step"] in self.fingerprints and self.fingerprints[row["step"]] != _fingerprint(row)
+        known = self.fingerprints.get(row["step"])
+        if known is None:
+            return False
+        fingerprint = _fingerprint(row)
+        return not (known.opens(fingerprint) or fingerprint.opens(known))
 
     def finished(self) -> Run:
         return Run(replace(self.verdict, row_ids=tuple(self.row_ids)), self.entry, self.row, self.stored)
@@ -172,8 +191,11 @@ class _Gatherer:
         return run
 
 
-def _fingerprint(row: Row) -> int:
-    return hash((row["pass"], *(turn["value"] for turn in row["conversations"])))
+def _fingerprint(row: Row) -> _Fingerprint:
+    values = [turn["value"] for turn in row["conversations"]]
+    calls = list(takewhile(lambda turn: turn["from"] == "function_call", reversed(row["conversations"])))
+    first_call = len(values) - len(calls)
+    return _Fingerprint(hash((row["pass"], *values[:first_call])), tuple(map(hash, values[first_call:])))
 
 
 def _verdict(entry: Entry, row: Row, name: str) -> Verdict:

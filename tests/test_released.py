@@ -9,13 +9,16 @@ from tests.conftest import ROOT
 from . import surface
 
 RELEASED = json.loads((ROOT / "tests/released.json").read_text())
+# The released default gave a wrong result: it trained on replies that were cut off inside their reasoning.
+NEW_DEFAULTS = {"*, skip=('errors', 'loops', 'broken')": "*, skip=('errors', 'loops', 'broken', 'empty')"}
 
 
 @pytest.mark.parametrize("name", RELEASED["names"])
 def test_a_released_name_takes_what_it_took(name):
     then, now = RELEASED["names"][name], surface.names()[name]
     assert set(then.get("members", [])) <= set(now.get("members", []))
-    old, new = then.get("parameters", []), now.get("parameters", [])
+    old = [NEW_DEFAULTS.get(each, each) for each in then.get("parameters", [])]
+    new = now.get("parameters", [])
     assert set(old) <= set(new)
     assert all("=" in added for added in set(new) - set(old))
     positional = [each for each in old if not each.startswith("*")]

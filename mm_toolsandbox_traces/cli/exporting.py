@@ -51,7 +51,7 @@ def export(
     """Write a training set, or traces for a trainer or a viewer.
 
     With --stage, each step gets the prompt that the model will be served. The defaults are then the teachers' passed
-    runs (for kto, all judged runs), --reasoning served, --tools discovered and --skip errors,loops,broken.
+    runs (for kto, all judged runs), --reasoning served, --tools discovered and --skip errors,loops,broken,empty.
 
     Without it, each row of per_step (for a viewer, of full) is written as it is.
     """

@@ -44,7 +44,8 @@ ToolsOption = Annotated[
     Option("--tools", metavar="MODE", help="Which tools a step lists: discovered (so far), or listed (all)."),
 ]
 SkipOption = Annotated[
-    str | None, Option("--skip", metavar="LIST", help="Steps to skip: any of errors,loops,broken,duplicates, or none.")
+    str | None,
+    Option("--skip", metavar="LIST", help="Steps to skip: any of errors,loops,broken,empty,duplicates, or none."),
 ]
 PassedOption = Annotated[bool, Option("--passed", help="Only runs that passed.")]
 FailedOption = Annotated[bool, Option("--failed", help="Only runs that failed.")]

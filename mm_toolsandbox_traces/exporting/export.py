@@ -67,7 +67,8 @@ def export(
         stage: `sft`, `kto`, `dpo` or `grpo`: one file, in which each step has the prompt that it will be served.
         reasoning: What the history keeps: `served` (the default under a stage), `keep`, `last` or `drop`.
         tools: Which tools a step lists: `discovered` (the default under a stage) or `listed`.
-        skip: The steps without loss: any of `errors`, `loops`, `broken` (the default under a stage) and `duplicates`.
+        skip: The steps without loss: any of `errors`, `loops`, `broken`, `empty` (these four are the default under a
+            stage) and `duplicates`.
         predictions: For `dpo`: the replies that `replay` sampled.
         passed: Only runs that passed. It is the default of every stage but `kto`.
         failed: Only runs that failed.
@@ -109,7 +110,7 @@ def export(
         output.write("manifest.json", dumps(asdict(manifest), indent=2) + "\n")
 
     plan.corpus.announce()
-    maker.counts.warn_of_left_out()
+    maker.counts.warn()
     _warn_of_gaps(manifest, target, str(output.target))
     if holdout_log:
         holdout_log.warn()

@@ -8,6 +8,7 @@ from ..corpus import Corpus
 from ..problems import RecordFault, TraceError, UsageError
 from ..scoring.matching import match
 from ..scoring.predictions import Prediction, Predictions, read_predictions
+from ..scoring.row_ids import with_step_ids
 from ..sources.source import Source
 from ..steps.options import Options
 from ..steps.plan import PlannedRun
@@ -15,9 +16,9 @@ from ..training.examples import Example, ExampleMaker
 from ..turns import Step, Tool, step_id
 
 
-def read_samples(path: str, options: Options) -> Predictions:
+def read_samples(path: str, source: Source, options: Options) -> Predictions:
     """Read the sampled replies, and refuse them if `replay` made their prompts in another way."""
-    predictions = read_predictions(path)
+    predictions = with_step_ids(read_predictions(path), source)
     for name in ("reasoning", "tools"):
         used = predictions.settings.get(name)
         if used not in (None, getattr(options, name)):

@@ -15,7 +15,8 @@ from ..records.entries import Entry
 from ..records.step_rows import cut_into_steps
 from ..sources.configs import config_parts, resolve_trace_config
 from ..sources.source import Source
-from ..steps.plan import CAUSES, Plan, PlannedRun, SelectionCounts
+from ..steps.counts import SelectionCounts
+from ..steps.plan import CAUSES, Plan, PlannedRun
 from ..templates.chat import Changes, Chat, Conversation
 from ..trace import NO_LOSS, Row, Trace, scenario_of, unplaced_mark
 from ..training.examples import ExampleMaker

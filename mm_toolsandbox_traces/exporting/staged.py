@@ -35,7 +35,9 @@ def write_stage(
     """Write the stage's files, and add what was done to the manifest."""
     stage = plan.options.stage
     assert stage
-    predictions = None if plan.options.predictions is None else read_samples(plan.options.predictions, plan.options)
+    predictions = None
+    if plan.options.predictions is not None:
+        predictions = read_samples(plan.options.predictions, plan.source, plan.options)
     tool_prompt = _tool_prompt(maker, target)
     steps = Steps()
     cost = Cost("tokens" if maker.counter else "characters")
@@ -52,6 +54,7 @@ def write_stage(
                 lengths.append(example.size.processed)
                 if not planned.is_held_out:
                     cost.add(*example.size)
+            maker.counts.take(planned, has_reasoning)
             if log and has_reasoning:
                 log.add(planned, list(has_reasoning))
             if planned.is_held_out:

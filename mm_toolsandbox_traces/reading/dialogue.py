@@ -63,9 +63,10 @@ class Dialogue:
         return self._joined
 
     def _add_calls(self, reasoning: str, text: str, calls: list[Call]) -> None:
-        """Calls alone join the open step, unless its results have come. Anything more is a new step."""
+        """Calls alone join the open step, unless its results have come. Anything new beside them is a new step."""
         step = self._open_step
-        if step and not (step.results or reasoning or text):
+        if step and not step.results and (not (reasoning or text) or _repeats_reasoning(step, reasoning, text)):
+            step.text = step.text or text
             step.calls += calls
             self.step_ends[-1] = (len(self.flat_turns), self.placeholders)
         else:
@@ -88,6 +89,11 @@ class Dialogue:
                 self._joined += (len(self.step_ends) - 1,)
             self._closed.append(step)
             self._open_step = None
+
+
+def _repeats_reasoning(step: Step, reasoning: str, text: str) -> bool:
+    """Tell whether a turn of calls opens with the step's own reasoning once more, and has no other text than it."""
+    return reasoning != "" and reasoning == step.reasoning and (text == step.text or not (text and step.text))
 
 
 def flatten(turns: Iterable[Turn]) -> Iterator[FlatTurn]:

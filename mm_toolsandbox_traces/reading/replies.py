@@ -35,7 +35,7 @@ def split_reasoning(value: str) -> tuple[str, str]:
     """Split a turn into its reasoning and its text: `<think>why</think> what` gives ("why", "what").
 
     So does `why</think> what`, because Qwen3.5's prompt opens the block. Any other `<think>` is text, and so is a
-    closing tag that stands in the middle of a sentence.
+    closing tag that stands in the middle of a sentence. A block that is written twice is read once.
     """
     value = value.strip()
     reasoning, closing_tag, text = value.removeprefix(qwen35.THINK).partition(qwen35.END_THINK)
@@ -45,7 +45,13 @@ def split_reasoning(value: str) -> tuple[str, str]:
         is_mentioned = reasoning.endswith(_BEFORE_MENTION) and re.match(_AFTER_MENTION, text)
         if is_mentioned or qwen35.THINK in reasoning or _ends_inside_call(reasoning):
             return "", value
-    return reasoning.strip(), text.strip()
+    reasoning = reasoning.strip()
+    text = text.strip()
+    if text.startswith(qwen35.THINK) and reasoning:
+        second_block, closing_tag, rest = text.removeprefix(qwen35.THINK).partition(qwen35.END_THINK)
+        if closing_tag and second_block.strip() == reasoning:
+            return reasoning, rest.strip()
+    return reasoning, text
 
 
 def split_reply(value: str, tools: Sequence[Tool] = ()) -> tuple[str, str, list[Call]]:

@@ -80,6 +80,8 @@ def _check_same(earlier: dict[str, Any], settings: dict[str, Any], runs: dict[st
     advice = "Name another folder (--out), or run the same command as before."
     for name, value in settings.items():
         before = earlier["settings"].get(name, value)  # an earlier release noted fewer settings
+        if name == "skip" and before == [cause for cause in value if cause != "empty"]:
+            continue  # an earlier release had no such cause, and its default is today's without it
         if before != value:
             raise UsageError(f"{folder} holds replies for {name} = {dumps(before)}, not {dumps(value)}. {advice}")
     for name, digest in runs.items():

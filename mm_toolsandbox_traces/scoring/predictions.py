@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,8 @@ class Predictions:
     """Those of the `replay` that wrote the file, if one did."""
     run_digests: dict[str, str]
     """The `Run.digest` of each run that this `replay` asked about, by its id."""
+    stated_steps: dict[str, int] = field(default_factory=dict)
+    """The `step` of each line that has one, by its id."""
 
     def check_ids(self, known: Collection[str], source: str) -> None:
         """Raise `TraceError` if the file names a step that is not among those known."""
@@ -68,7 +70,7 @@ def read_predictions(given: str | os.PathLike[str]) -> Predictions:
     with path.open("rb") as stream:
         for line, data in frames(stream):
             try:
-                name, sample, prediction = _read_line(data)
+                name, sample, step, prediction = _read_line(data)
             except RecordFault as fault:
                 raise TraceError.of(Problem("error", fault.message, str(path), line, path=fault.path)) from None
             samples = predictions.steps.setdefault(name, {})
@@ -76,6 +78,8 @@ def read_predictions(given: str | os.PathLike[str]) -> Predictions:
                 message = f"An earlier line has sample {sample} of this step too. The later counts. Number the samples."
                 problems.append(Problem("warning", message, str(path), line, name))
             samples[sample] = prediction
+            if type(step) is int:
+                predictions.stated_steps[name] = step
     announce(problems)
     return predictions
 
@@ -88,8 +92,8 @@ def _replay_details(path: Path) -> dict[str, Any]:
     return {}
 
 
-def _read_line(data: bytes | RecordFault) -> tuple[str, int, Prediction]:
-    """Return a line's id, its sample and its prediction. Raises `RecordFault`."""
+def _read_line(data: bytes | RecordFault) -> tuple[str, int, Any, Prediction]:
+    """Return a line's id, its sample, its `step` and its prediction. Raises `RecordFault`."""
     if isinstance(data, RecordFault):
         raise data
     line = loads(data)
@@ -98,7 +102,7 @@ def _read_line(data: bytes | RecordFault) -> tuple[str, int, Prediction]:
     sample = line.get("sample") or 0
     if not isinstance(sample, int | float) or sample % 1:
         raise RecordFault("The sample is not a whole number. Count the samples of a step from 0.", "$.sample")
-    return line["id"], int(sample), _read_prediction(line)
+    return line["id"], int(sample), line.get("step"), _read_prediction(line)
 
 
 def _read_prediction(line: dict[str, Any]) -> Prediction:

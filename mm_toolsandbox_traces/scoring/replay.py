@@ -15,9 +15,10 @@ from ..problems import OnError, UsageError, counted, warn
 from ..records.opening import open_source_or_dataset
 from ..sources.source import SourceLike
 from ..steps.context import Context
+from ..steps.counts import SelectionCounts
 from ..steps.like import plan_like, refuses_what_contradicts_like
 from ..steps.options import DEFAULT_SKIP, Options, Reasoning, ToolListing
-from ..steps.plan import Plan, PlannedRun, SelectionCounts, make_plan
+from ..steps.plan import Plan, PlannedRun, make_plan
 from ..templates.messages import prompt_tools, request_messages
 from ..turns import step_id
 from .journal import Journal, open_journal
@@ -148,6 +149,7 @@ def _runs_to_ask(plan: Plan, limit: int | None) -> list[PlannedRun]:
     remaining = limit
     for planned in counts.usable(plan.runs(held_out_only=bool(plan.holdout))):
         runs.append(replace(planned, steps=planned.steps[:remaining]))
+        counts.take(planned, runs[-1].steps)
         if remaining is not None:
             remaining -= len(planned.steps)
             if remaining <= 0:
@@ -156,7 +158,7 @@ def _runs_to_ask(plan: Plan, limit: int | None) -> list[PlannedRun]:
     if not runs:
         raise counts.nothing_left()
     plan.corpus.announce()
-    counts.warn_of_left_out()
+    counts.warn()
     return runs
 
 

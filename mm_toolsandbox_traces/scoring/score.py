@@ -20,6 +20,7 @@ from ..steps.plan import runs_to_score
 from ..turns import Call, Step, Tool, split_step_id, step_id
 from .matching import Match, is_unparsable, match
 from .predictions import FILE_NAME, Prediction, Predictions, read_predictions
+from .row_ids import with_step_ids
 
 RATES = Match._fields
 _WORST_SHOWN = 10
@@ -71,7 +72,7 @@ def score(
     if not predictions or not all(isinstance(each, str | os.PathLike) for each in predictions):
         raise UsageError("Give each file of predictions as an argument of its own: score(source, before, after).")
     corpus = Corpus(open_source_or_dataset(source, revision=revision, token=token), on_error)
-    files = [read_predictions(path) for path in predictions]
+    files = [with_step_ids(read_predictions(path), corpus.source) for path in predictions]
     runs, step_count = _predicted_runs(corpus, files)
     corpus.keep_verdict_problems()
     corpus.announce()

@@ -100,6 +100,12 @@ class Contexts:
                 rows.append([number])
         return rows
 
+    def unlisted_tools(self, number: int) -> list[str]:
+        """Return the tools that the step calls, and that its prompt does not list."""
+        called = [call.name for call in self._steps[number].calls if not call.is_broken]
+        listed = set(map(_name_of, self._tools_of(number))) if called else set()
+        return [name for name in called if name not in listed]
+
     def _opens_prompt(self, earlier: int, later: int) -> bool:
         """Say whether the context and the reply of one step stand unchanged in the context of a later one."""
         if self._tools_of(earlier) != self._tools_of(later):

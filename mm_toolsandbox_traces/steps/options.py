@@ -15,7 +15,7 @@ Stage = Literal["sft", "kto", "dpo", "grpo"]
 Reasoning = Literal["served", "keep", "last", "drop"]
 ToolListing = Literal["discovered", "listed"]
 
-DEFAULT_SKIP = ("errors", "loops", "broken")
+DEFAULT_SKIP = ("errors", "loops", "broken", "empty")
 _SKIPPABLE = (*DEFAULT_SKIP, "duplicates")
 _AS_STORED = {"reasoning": "keep", "tools": "listed", "skip": ()}
 """The defaults of an export without a stage, which leave each row as it is."""

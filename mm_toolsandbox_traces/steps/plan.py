@@ -12,10 +12,8 @@ The source is read twice. `make_plan` reads it for the verdicts, which are all t
 `Plan.runs` reads it again, one run at a time. `corpus.py` says how a line of a file becomes a run.
 """
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import xxhash
 
@@ -24,7 +22,7 @@ from ..corpus import Corpus
 from ..images.paths import ImagePaths
 from ..index.holdout import held_out
 from ..jsontext import dumps
-from ..problems import RecordFault, TraceError, UsageError, counted, reason_of, warn
+from ..problems import RecordFault, TraceError, reason_of
 from ..reading.results import has_error
 from ..runs import Run
 from ..sources.source import Source
@@ -40,6 +38,7 @@ CAUSES = {
     "errors": "one of its calls failed",
     "loops": "it repeats a loop",
     "broken": "one of its calls is broken",
+    "empty": "it has neither text nor call",
     "duplicates": "an earlier step has the same prompt and reply",
     "too_long": "it does not fit in --max-tokens",
     "left_out": "its run is left out",
@@ -188,6 +187,8 @@ def steps_to_train(run: Run, trace: Trace, skip: Collection[str]) -> tuple[tuple
             skipped[number] = "marked"
         elif "broken" in skip and has_broken_call(step):
             skipped[number] = "broken"
+        elif "empty" in skip and not (step.text or step.calls):
+            skipped[number] = "empty"
         elif "errors" in skip and has_error(step):
             skipped[number] = "errors"
         elif "loops" in skip and number in looping:
@@ -223,50 +224,3 @@ def _digest(context: Context) -> int:
         else:
             said.append(turn.text)
     return xxhash.xxh3_128_intdigest(dumps([context.system, context.tools, context.images, said]).encode())
-
-
-@dataclass
-class SelectionCounts:
-    """What became of the runs that a command has read, for its summary and its messages."""
-
-    runs: int = 0
-    runs_unselected: int = 0
-    left_out: list[dict[str, Any]] = field(default_factory=list)
-    """The `id` and the `reason` of each run that is left out."""
-    skipped: Counter[str] = field(default_factory=Counter)
-    """The steps without loss, by their key in `CAUSES`."""
-
-    def usable(self, runs: Iterable[PlannedRun]) -> Iterator[PlannedRun]:
-        """Count each run, and yield those that have a step with loss."""
-        for planned in runs:
-            self.runs += 1
-            self.runs_unselected += not planned.is_selected
-            self.skipped.update(planned.skipped.values())
-            if planned.left_out:
-                self.left_out.append({"id": planned.run.id, "reason": planned.left_out})
-            if planned.steps:
-                yield planned
-
-    def nothing_left(self, other_side: int = 0, noun: str = "row") -> UsageError:
-        """Explain why no step is left. `other_side` counts the rows or runs on the other side of the holdout."""
-        if other_side and self.skipped["no_pair"]:
-            return UsageError(
-                "All the pairs are in held-out scenarios. Sample the others too: replay without --holdout."
-            )
-        fates = []
-        if self.runs_unselected:
-            fates.append(f"{counted(self.runs_unselected, 'run')} not selected")
-        fates += [f"{counted(count, 'step')} skipped as {CAUSES[cause]}" for cause, count in self.skipped.items()]
-        if other_side:
-            fates.append(f"{counted(other_side, noun)} on the other side of the holdout")
-        why = f": {'; '.join(fates)}" if fates else ""
-        first = f" The first run left out: {self.left_out[0]['reason']}" if self.left_out else ""
-        return UsageError(
-            f"No step is left of {counted(self.runs, 'run')}{why}.{first} The default is the teachers' passed runs. "
-            "Name a config such as `full`, add --all-runs, or widen the filters."
-        )
-
-    def warn_of_left_out(self) -> None:
-        if self.left_out:
-            names = ", ".join(run["id"] for run in self.left_out[:100])
-            warn(f"Left out {counted(len(self.left_out), 'run')}: {names}. The first: {self.left_out[0]['reason']}")

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..steps.context import Context
-from ..steps.plan import Plan, PlannedRun, SelectionCounts
+from ..steps.counts import SelectionCounts
+from ..steps.plan import Plan, PlannedRun
 from ..templates.chat import Chat, Exchange
 from ..trace import KEEPS_REASONING, Row, Trace, to_row
 from .lengths import Size, TokenCounter, size_in_characters

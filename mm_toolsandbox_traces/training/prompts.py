@@ -85,8 +85,10 @@ def read_prompts(
         runs = [_with_fitting_steps(planned, maker) for planned in runs]
     if not any(planned.steps for planned in runs):
         raise maker.counts.nothing_left(len(usable) - len(runs), "run")
+    for planned in runs:
+        maker.counts.take(planned, planned.steps)
     plan.corpus.announce()
-    maker.counts.warn_of_left_out()
+    maker.counts.warn()
     if plan.image_paths.missing:
         count = counted(len(plan.image_paths.missing), "image")
         warn(f"Cannot find {count}, so their paths are left as the records have them. {HOW_TO_GET}")

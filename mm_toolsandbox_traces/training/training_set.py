@@ -60,12 +60,13 @@ def training_set(
         for example in maker.shared(planned):
             if planned.is_held_out == is_held_out:
                 rows.append(example.row())
+                maker.counts.take(planned, sorted(example.chat.loss_steps))
             else:
                 other_side += 1
     if not rows:
         raise maker.counts.nothing_left(other_side)
     plan.corpus.announce()
-    maker.counts.warn_of_left_out()
+    maker.counts.warn()
     return _to_dataset(rows, plan, split)
 
 

@@ -16,7 +16,7 @@ from ..runs import Run
 from ..sources.configs import stored_parts
 from ..sources.source import Source, SourceLike
 from ..trace import CANNOT_EXPORT, Row
-from ..turns import run_id
+from ..turns import run_id, step_id
 from .agreement import bucket_disagreements, run_disagreements, scenario_disagreements
 from .per_step import StepCheck
 
@@ -75,6 +75,7 @@ class Validator(Corpus):
         self._record_count = 0
         self._step_checks = {model: StepCheck() for model in source.models}
         self._not_exportable: list[str] = []
+        self._first_step_ids: set[str] = set()
         self._first_uses: dict[str, Problem] = {}
         """Where each image is first used, as an error that has no message yet."""
 
@@ -124,11 +125,14 @@ class Validator(Corpus):
                 yield entry
 
     def _check_step_id(self, entry: Entry, row: Row) -> None:
-        if row["step"] == 0 and row["id"].endswith("_step1"):
-            message = (
-                "Its id counts steps from 1, and `steps`, `replay` and `score` count from 0. Use the ids of `steps`."
-            )
+        """Warn if the ids of a run start at 1. A step may also have two rows, one for its text and one for its calls."""
+        if row["step"] != 0:
+            return
+        run = run_id(row["id"])
+        if row["id"] == step_id(run, 1) and step_id(run, 0) not in self._first_step_ids:
+            message = "Its id counts steps from 1, and `steps` and `replay` count from 0. Go by the column `step`."
             self.problems.append(entry.problem("warning", "$.id", message))
+        self._first_step_ids.add(row["id"])
 
     def _compare_grains(self, entry: Entry, row: Row) -> None:
         """Compare a per-step row with its whole run, or keep a whole run for the per-step rows that will follow."""

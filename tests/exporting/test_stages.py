@@ -37,7 +37,7 @@ def rows(tmp_path):
     ],
 )
 def test_steps_share_a_row_where_no_context_changes(rows, reasoning, wanted):
-    found = rows(run(ASK, think("a"), CALL, RESULT, think("b"), ASK, think("c")), reasoning=reasoning)
+    found = rows(run(ASK, think("a"), CALL, RESULT, think("b"), ASK, think("c")), reasoning=reasoning, skip=[])
     assert [(row["loss"], [step.reasoning for step in mmts.Trace.from_row(row).steps]) for row in found] == wanted
 
 
@@ -221,3 +221,22 @@ def test_a_training_set_is_a_source_too(tmp_path):
     again = mmts.training_set(rows)
     assert [list(again[key]) for key in ("id", "loss", "tools")] == [list(rows[key]) for key in ("id", "loss", "tools")]
     assert set(mmts.training_set(rows, "full_kimi")["model"]) == {"kimik3"}
+
+
+def test_a_reply_with_neither_text_nor_call_is_skipped_by_default(rows, tmp_path):
+    said = run(ASK, ("assistant", "<think>The difference would b"), ASK, ("assistant", ""), ASK, DONE)
+    assert [row["loss"] for row in rows(said)] == [[2]]
+    assert [row["loss"] for row in rows(said, skip=["errors"])] == [[0], [1], [2]]
+    manifest = mmts.export(tmp_path / "in", stage="sft", to="trl", out=tmp_path / "out")
+    assert manifest.configs["sft"].steps.skipped == {"empty": 2}
+
+
+def test_a_set_says_that_its_steps_call_tools_which_are_not_listed(rows, tmp_path):
+    said = run(ASK, CALL, RESULT, OTHER, FAILED, OTHER, RESULT, DONE, tools=[tool("f")])
+    expected = "in 1 step. The first is s1_teacher_rep0_step2, which calls g"
+    with pytest.warns(mmts.TraceWarning, match=expected):
+        rows(said)
+    with pytest.warns(mmts.TraceWarning, match=expected):
+        mmts.export(tmp_path / "in", stage="sft", to="trl", out=tmp_path / "out")
+    with pytest.warns(mmts.TraceWarning, match=expected):
+        mmts.read_prompts(tmp_path / "in")

@@ -89,5 +89,5 @@ def test_a_build_without_calls_does_not_offer_them(tmp_path):
 @pytest.mark.parametrize("front", ["- [license, mit]", "just a text", "key: [", "day: 2026-13-45"])
 def test_front_matter_that_is_no_mapping_is_named(sample_copy, tmp_path, front):
     (sample_copy / "README.md").write_text(f"---\n{front}\n---\nA card.\n")
-    with pytest.raises(mmts.TraceError, match="README.md: The YAML at its top"):
+    with pytest.raises(mmts.TraceError, match=r"README\.md: The YAML at its top"):
         mmts.build(sample_copy, out=tmp_path / "built")

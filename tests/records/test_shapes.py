@@ -128,3 +128,21 @@ def test_unknown_keys_are_kept_at_every_level(tmp_path):
     assert json.loads(row["extra"]) == {"/a~1b": [1], "/meta/seed": 1, "/conversations/4/score": 0.5}
     assert row["bucket"] == row["meta"]["bucket"] == "2" and row["meta"]["n_steps"] is None
     assert "score" not in mmts.load_dataset(folder, "per_step", split="train")[0]["extra"]
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        [("assistant", "<think>why</think> <think>why</think>\n\nLooking."), ("function_call", f"[{A}, {B}]")],
+        [("function_call", f"<think>\nwhy\n</think>\n\n<think>why</think>Looking.\n{A}\n{B}")],
+        [("assistant", "<think>why</think>"), ("function_call", f"<think>why</think>Looking.\n{A}\n{B}")],
+        [("assistant", "<think>why</think> Looking."), ("function_call", f"<think>why</think>[{A}, {B}]")],
+        [("function_call", f"<think>why</think>Looking. {each}") for each in (A, B)],
+    ],
+)
+def test_a_think_block_that_is_written_twice_is_read_once(steps, pairs):
+    assert steps(*pairs, *RESULTS) == [TWO_CALLS]
+
+
+def test_a_second_think_block_with_other_words_is_text(steps):
+    assert steps(("assistant", "<think>a</think><think>b</think>")) == [Step("a", "<think>b</think>")]

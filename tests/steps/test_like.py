@@ -81,7 +81,7 @@ def test_an_option_that_agrees_is_taken(export, folder, server, tmp_path):
     like = export(reasoning="keep", seed=1)
     held = exported_steps(like, "sft.holdout.jsonl")
     names = [tag.split()[0] for tag in held.values()]
-    agreeing = {"reasoning": "keep", "seed": 1, "skip": "broken,loops,errors", "passed": True, "holdout": names}
+    agreeing = {"reasoning": "keep", "seed": 1, "skip": "empty,broken,loops,errors", "passed": True, "holdout": names}
     assert prompted_steps(folder, ["full_b", "per_step_a"], like=like, split="holdout", **agreeing) == held
     mmts.replay(folder, like=like, url=server.url, model="m", out=tmp_path / "replies", max_tokens=5)
     assert {request["max_tokens"] for request in server.requests} == {5}

@@ -1,0 +1,74 @@
+"""Count what became of a plan's runs and steps, and tell the user."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..problems import UsageError, counted, warn
+from ..turns import step_id
+from .plan import CAUSES, PlannedRun
+
+
+@dataclass
+class SelectionCounts:
+    """What became of the runs that a command has read, for its summary and its messages."""
+
+    runs: int = 0
+    runs_unselected: int = 0
+    left_out: list[dict[str, Any]] = field(default_factory=list)
+    """The `id` and the `reason` of each run that is left out."""
+    skipped: Counter[str] = field(default_factory=Counter)
+    """The steps without loss, by their key in `CAUSES`."""
+    unlisted_tools: dict[str, str] = field(default_factory=dict)
+    """For each step that was taken and calls a tool that its prompt does not list, the name of that tool."""
+
+    def usable(self, runs: Iterable[PlannedRun]) -> Iterator[PlannedRun]:
+        """Count each run, and yield those that have a step with loss."""
+        for planned in runs:
+            self.runs += 1
+            self.runs_unselected += not planned.is_selected
+            self.skipped.update(planned.skipped.values())
+            if planned.left_out:
+                self.left_out.append({"id": planned.run.id, "reason": planned.left_out})
+            if planned.steps:
+                yield planned
+
+    def take(self, planned: PlannedRun, numbers: Iterable[int]) -> None:
+        """Note the steps of a run that are in the result."""
+        for number in numbers:
+            unlisted = planned.contexts.unlisted_tools(number)
+            if unlisted:
+                self.unlisted_tools[step_id(planned.run.id, number)] = unlisted[0]
+
+    def nothing_left(self, other_side: int = 0, noun: str = "row") -> UsageError:
+        """Explain why no step is left. `other_side` counts the rows or runs on the other side of the holdout."""
+        if other_side and self.skipped["no_pair"]:
+            return UsageError(
+                "All the pairs are in held-out scenarios. Sample the others too: replay without --holdout."
+            )
+        fates = []
+        if self.runs_unselected:
+            fates.append(f"{counted(self.runs_unselected, 'run')} not selected")
+        fates += [f"{counted(count, 'step')} skipped as {CAUSES[cause]}" for cause, count in self.skipped.items()]
+        if other_side:
+            fates.append(f"{counted(other_side, noun)} on the other side of the holdout")
+        why = f": {'; '.join(fates)}" if fates else ""
+        first = f" The first run left out: {self.left_out[0]['reason']}" if self.left_out else ""
+        return UsageError(
+            f"No step is left of {counted(self.runs, 'run')}{why}.{first} The default is the teachers' passed runs. "
+            "Name a config such as `full`, add --all-runs, or widen the filters."
+        )
+
+    def warn(self) -> None:
+        """Warn of the runs that are left out, and of the steps that call a tool out of nowhere."""
+        if self.unlisted_tools:
+            step, tool = next(iter(self.unlisted_tools.items()))
+            warn(
+                f"The prompt does not list a tool that is called, in {counted(len(self.unlisted_tools), 'step')}. The "
+                f"first is {step}, which calls {tool}. A model that is served with its tools meets other prompts than "
+                "these. Add the definitions to the records' `tools`."
+            )
+        if self.left_out:
+            names = ", ".join(run["id"] for run in self.left_out[:100])
+            warn(f"Left out {counted(len(self.left_out), 'run')}: {names}. The first: {self.left_out[0]['reason']}")

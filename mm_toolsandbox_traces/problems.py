@@ -4,15 +4,19 @@ import inspect
 import re
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning"]
 OnError = Literal["raise", "skip"]
 
+# The causes that more than one part of the package tells of.
+DUPLICATE_ID = "duplicate id"
+MISPLACED_IMAGES = "misplaced images"
+
 # Control codes but tab and newline, direction overrides, and lone surrogates.
 _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-_SHOWN = 5
+_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -26,12 +30,22 @@ class Problem:
     id: str | None = None
     path: str | None = None
     """A JSON path inside the record, such as `$.meta.rep`."""
+    cause: str | None = field(default=None, compare=False, repr=False)
+    """What it shares with the problems that have its cause but other words. None where the message is that."""
 
     def __str__(self) -> str:
         line = f"line {self.line}" if self.line else None
         name = f"id {self.id[:200]}" if self.id else None
         where = ", ".join(filter(None, [self.file, line, name, self.path])).replace("\n", "\\n")
         return printable(f"{where}: {self.message}" if where else self.message)
+
+
+class Finding(NamedTuple):
+    """A problem of a record, before it is known where that record stands."""
+
+    path: str | None
+    message: str
+    cause: str | None = None
 
 
 class TraceError(ValueError):
@@ -90,9 +104,17 @@ def warn(message: str) -> None:
     warnings.warn(printable(message), TraceWarning, stacklevel=level)
 
 
+def one_for_each_cause(problems: Iterable[Problem]) -> list[Problem]:
+    """Keep every error, and of the warnings with one cause only the first, which says how many places there are."""
+    groups: dict[object, list[Problem]] = {}
+    for problem in dict.fromkeys(problems):
+        groups.setdefault(_cause_of(problem), []).append(problem)
+    return [_first_with_count(group) for group in groups.values()]
+
+
 def announce(problems: Sequence[Problem]) -> None:
     """Tell the user about a finished read, in which each error stands for one skipped record."""
-    problems = list(dict.fromkeys(problems))
+    problems = one_for_each_cause(problems)
     skipped = [problem for problem in problems if problem.severity == "error"]
     odd = [problem for problem in problems if problem.severity == "warning"]
     if skipped:
@@ -103,6 +125,41 @@ def announce(problems: Sequence[Problem]) -> None:
         warn(f"Skipped {counted(len(skipped), 'bad record')} ({places}). {TraceError.of(*skipped)}")
     if odd:
         warn(str(odd[0]) if len(odd) == 1 else _listing("warnings", odd))
+
+
+class Announcer:
+    """Announces the problems of a source that is read in pieces, or again, and tells of each cause only once."""
+
+    def __init__(self) -> None:
+        self._told: set[object] = set()
+
+    def announce(self, problems: Iterable[Problem], *, is_whole: bool = True) -> None:
+        """Without `is_whole` no count is given, since a later piece may add to it."""
+        new = []
+        earlier = self._told.copy()
+        for problem in problems:
+            cause = _cause_of(problem)
+            if cause not in (earlier if is_whole else self._told):
+                new.append(problem)
+                self._told.add(cause)
+        announce(new)
+
+
+def _cause_of(problem: Problem) -> object:
+    """Return a value that is equal for the warnings with one cause. Each error stands for itself."""
+    if problem.severity == "error":
+        return problem
+    return problem.cause or problem.message
+
+
+def _first_with_count(group: list[Problem]) -> Problem:
+    first = group[0]
+    places = {(problem.file, problem.line or problem.path or problem.message) for problem in group}
+    if len(places) == 1:
+        return first
+    files = len({problem.file for problem in group})
+    spread = f" in {files} files" if files > 1 else ""
+    return replace(first, message=f"This is the first of {len(places):,} such places{spread}. {first.message}")
 
 
 def _listing(kind: str, problems: Sequence[Problem]) -> str:

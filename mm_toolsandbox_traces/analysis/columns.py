@@ -5,22 +5,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..index.cells import NO_VALUE
+from ..index.strata import fact_columns, snake_case
 from ..index.table import Table
 from ..problems import Problem
 
-STRATA = ("dataset_type", "challenge_type", "image_arrival")
 UNKNOWN_STRATUM = "(unknown)"
 """What is shown for a scenario that lacks a stratum."""
 
 ScenarioFacts = dict[str, dict[str, str]]
 """The strata and the task, by scenario."""
 
-_FACT_SPELLINGS = {
-    "dataset_type": ("dataset_type", "dataset"),
-    "challenge_type": ("challenge_type", "challenge"),
-    "image_arrival": ("image_arrival", "arrival"),
-    "task": ("task",),
-}
 _REASON = re.compile("reason|rationale|explanation")
 # The benchmark also judges its user simulator and its UI, and an API or a harness says why something stopped.
 # This matches a whole word of such a name: `user` in `user_judge_reason`, or `finish` in `finish_reason`.
@@ -36,7 +30,7 @@ def judge_reason(values: Mapping[str, Any]) -> str | None:
     best_text = None
     best_rank = (False, False)
     for key, value in values.items():
-        name = _snake_case(key)
+        name = snake_case(key)
         if not _has_text(value) or _OTHER_REASON.search(name):
             continue
         names_a_reason = bool(_REASON.search(name))
@@ -59,7 +53,7 @@ def scenario_facts(table: Table, problems: list[Problem]) -> ScenarioFacts:
 
     Where two rows of a scenario differ, the later one counts, and a warning is added to `problems`.
     """
-    columns = _fact_columns(table)
+    columns = fact_columns(table)
     scenario_column = table.key("scenario") or next(iter(table.types))  # failing that, the first column
     facts: ScenarioFacts = {}
     for number, row in enumerate(table.rows):
@@ -69,7 +63,7 @@ def scenario_facts(table: Table, problems: list[Problem]) -> ScenarioFacts:
         changed = changed_facts(known, values)
         if changed:
             message = f"An earlier row gives {scenario} another {changed[0]}. The later row counts. Make them agree."
-            problems.append(Problem("warning", message, table.file, table.line(number)))
+            problems.append(Problem("warning", message, table.file, table.line(number), cause="repeated scenario"))
             known.clear()
         known.update(values)
     return facts
@@ -78,20 +72,3 @@ def scenario_facts(table: Table, problems: list[Problem]) -> ScenarioFacts:
 def changed_facts(known: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     """Name the facts of one scenario to which `new` gives another value than `known` does."""
     return [fact for fact, value in new.items() if fact in known and known[fact] != value]
-
-
-def _fact_columns(table: Table) -> dict[str, str]:
-    """Return the column that holds each fact, for the facts that the table has."""
-    by_spelling = {_snake_case(column): column for column in table.types}
-    columns = {}
-    for fact, spellings in _FACT_SPELLINGS.items():
-        for spelling in spellings:
-            if spelling in by_spelling:
-                columns[fact] = by_spelling[spelling]
-                break
-    return columns
-
-
-def _snake_case(name: str) -> str:
-    """Spell a name in lower case, with one underscore for each gap: `Judge - Reason` becomes `judge_reason`."""
-    return re.sub(r"[\W_]+", "_", name.lower())

@@ -7,12 +7,13 @@ from itertools import combinations
 from statistics import median
 from typing import Any, TypeVar
 
+from ..index.strata import STRATA
 from ..index.verdicts import Verdict
 from ..problems import OnError
 from ..sources.source import SourceLike
 from . import estimators
 from .alignment.difference import RULE as FIRST_DIFFERENCE_RULE
-from .columns import STRATA, UNKNOWN_STRATUM
+from .columns import UNKNOWN_STRATUM
 from .compared_runs import ComparedRun
 from .estimators import Tally
 from .signals import LABELS, RULES, SIZES, Signals

@@ -9,6 +9,7 @@ import mm_toolsandbox_traces as mmts
 
 from ..corpus import Corpus
 from ..inventory import find_row, take_inventory
+from ..jsontext import Json
 from ..problems import counted
 from ..trace import Trace
 from .options import (
@@ -22,6 +23,8 @@ from .options import (
 )
 from .terminal import say, say_json, say_table, working
 from .transcript import transcript
+
+_PROBLEM_KEYS = ("severity", "message", "file", "line", "id", "path")
 
 
 def info(
@@ -79,7 +82,7 @@ def validate(
     with working("Validating"):
         result = mmts.validate(opened, image_dir=image_dir, student=student, on_error=on_error)
     if as_json:
-        say_json({"ok": result.ok, **asdict(result)})
+        say_json(_validation_json(result))
     else:
         for problem in result.problems:
             say(f"{problem.severity}: {problem}")
@@ -91,3 +94,9 @@ def validate(
             say(f"An export would refuse {counted(len(refused), 'run')}: {', '.join(refused)}.")
             say("Fix them, or export with --on-error skip.")
     raise typer.Exit(0 if result.ok else 1)
+
+
+def _validation_json(result: "mmts.Validation") -> Json:
+    """A program gets the problem of each place, where a reader gets one for each cause."""
+    problems = [{key: getattr(problem, key) for key in _PROBLEM_KEYS} for problem in result.all_problems]
+    return {"ok": result.ok, "records": result.records, "problems": problems, "not_exportable": result.not_exportable}

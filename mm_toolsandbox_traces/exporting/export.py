@@ -109,8 +109,7 @@ def export(
         output.write("TERMS.md", f"# Terms\n\n{terms_of(plan.source)}\n")
         output.write("manifest.json", dumps(asdict(manifest), indent=2) + "\n")
 
-    plan.corpus.announce()
-    maker.counts.warn()
+    maker.counts.announce(plan.corpus.problems)
     _warn_of_gaps(manifest, target, str(output.target))
     if holdout_log:
         holdout_log.warn()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..output import atomic_folder, file_name
-from ..problems import Problem, TraceError, UsageError, counted, warn
+from ..problems import Problem, TraceError, UsageError, counted, one_for_each_cause, warn
 from ..sources.configs import pick
 from .detection import FORMATS, describe_unknown, detect_format
 from .imported_run import ImportOptions
@@ -148,29 +148,15 @@ def _nothing_to_import(source: Path, reader: InputReader, writer: RunWriter, was
 
 def _problem_messages(reader: InputReader) -> list[str]:
     """Return what to tell the user: the errors, each by itself so that it names its file, and then the warnings."""
-    problems = list(dict.fromkeys(reader.problems))
+    problems = one_for_each_cause(reader.problems)
     errors = [f"Left out {problem}" for problem in problems if problem.severity == "error"]
-    warnings = _merge_alike([problem for problem in problems if problem.severity == "warning"])
+    warnings = [str(problem) for problem in problems if problem.severity == "warning"]
     messages = _first_few(errors, "error") + _first_few(warnings, "warning")
     if reader.absent:
         messages.append(
             f"{counted(len(reader.absent), 'run')} listed but absent, and not counted: no conversation and no "
             f"exception, as for {reader.absent[0]}. Copy the whole folder if they should be there."
         )
-    return messages
-
-
-def _merge_alike(warnings: list[Problem]) -> list[str]:
-    """Tell each message once, at its first place, with the number of other places."""
-    by_message: dict[str, list[Problem]] = {}
-    for warning in warnings:
-        by_message.setdefault(warning.message, []).append(warning)
-    messages = []
-    for first, *others in by_message.values():
-        message = str(first)
-        if others:
-            message += f" ({len(others):,} more like it)"
-        messages.append(message)
     return messages
 
 

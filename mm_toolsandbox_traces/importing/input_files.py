@@ -55,16 +55,16 @@ class InputReader:
         finally:
             self._place = outer_place
 
-    def report(self, severity: Severity, message: str, path: str | None = None) -> None:
+    def report(self, severity: Severity, message: str, path: str | None = None, cause: str | None = None) -> None:
         """Note a problem at the current place. `path` is a JSON path inside the record."""
         file, line = self._place
-        self.problems.append(Problem(severity, message, file, line, path=path))
+        self.problems.append(Problem(severity, message, file, line, path=path, cause=cause))
 
     def read_chat(self, record: Any, *, was_run: bool = True) -> Trace:
         """Read a chat in any spelling, as `load_dataset` reads it. Raises `RecordFault`."""
         trace, warnings = read_record(record, was_run=was_run)
-        for path, message in warnings:
-            self.report("warning", message, path)
+        for warning in warnings:
+            self.report("warning", warning.message, warning.path, warning.cause)
         return trace
 
     def read_content(self, content: Any, images: list[str]) -> str:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..jsontext import dumps
+from ..problems import Finding
 from ..reading.dialogue import flatten
 from ..records.checking import Checker, Rejected
 from ..records.coercions import is_carried
@@ -11,11 +12,8 @@ from ..trace import META_KEYS, Trace, with_loss_marks
 _RECORD_KEYS = ("id", "image", "system", "tools", "conversations", "meta", "extra")
 
 
-def read_record(record: Any, *, was_run: bool = False) -> tuple[Trace, list[tuple[str, str]]]:
-    """Read a record in any spelling. Return its trace, and the JSON path and message of each warning.
-
-    Raises `RecordFault`.
-    """
+def read_record(record: Any, *, was_run: bool = False) -> tuple[Trace, list[Finding]]:
+    """Read a record in any spelling, and return its trace and its warnings. Raises `RecordFault`."""
     try:
         checked = Checker("record", was_run=was_run).check(dumps(record).encode(errors="surrogatepass"))
     except Rejected as rejected:

@@ -7,7 +7,7 @@ from typing import IO
 
 from ..jsontext import dumps
 from ..output import Output
-from ..problems import RecordFault, UsageError, printable
+from ..problems import MISPLACED_IMAGES, RecordFault, UsageError, printable
 from ..records.framing import MAX_RECORD_BYTES
 from ..sources.source import list_source
 from ..templates import qwen35
@@ -136,9 +136,9 @@ class RunWriter:
             return None
         misplaced = misplacement(len(trace.images), trace.placeholders, {})
         if misplaced:
-            self._reader.report("warning", misplaced)
+            self._reader.report("warning", misplaced, cause=MISPLACED_IMAGES)
         if read_back != trace and repr(read_back) != repr(trace):  # NaN differs from itself, and its text does not
-            self._reader.report("warning", _describe_difference(trace, read_back))
+            self._reader.report("warning", _describe_difference(trace, read_back), cause="read back")
         return line
 
     def _write_line(self, model: str, line: bytes) -> None:

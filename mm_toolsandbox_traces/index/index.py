@@ -17,8 +17,9 @@ from .csvfile import read_csv, read_text
 from .joins import Join
 from .labels import Models
 from .listing import list_rows
+from .model_names import other_names
 from .reasons import Reasons, read_reasons
-from .strata import Strata, add_strata, parse_strata
+from .strata import STRATA, Strata, add_strata, fact_columns, parse_strata
 from .table import Table
 from .verdicts import RunKey, Verdict, distinct
 
@@ -188,7 +189,8 @@ class Index:
         return self._read_verdicts()
 
     def _join(self, table: Table, crashed: Collection[RunKey]) -> Join:
-        return Join(table, list_rows(table, self._records, self._file_models), self.recorded, crashed)
+        models = self._file_models | other_names(table, self._records, self._file_models)
+        return Join(table, list_rows(table, self._records, models), self.recorded, crashed)
 
     @cached_property
     def _file_models(self) -> dict[str, str]:
@@ -224,19 +226,21 @@ class Index:
         return Table.of(rows, {"scenario": str})
 
     def _strata(self, table: Table) -> Strata:
-        """Read `scenarios.json`, and warn if it names no scenario of the table."""
+        """Read `scenarios.json`. Warn if it is damaged, or names no scenario of the table and something is lacking."""
         file = self.source.find("index/scenarios.json")
         if not file:
             return {}
-        advice = 'Write a list of objects, each with a "scenario" as the records spell it.'
+        unread = "No strata could be read from it."
         try:
             strata = parse_strata(loads(read_text(file.fetch(), self.problems)))
         except RecordFault as fault:
-            strata = {}
-            advice = fault.message
+            self.problems.append(Problem("warning", f"{unread} {fault.message}", file.name))
+            return {}
         cells = (cell for row in table.rows for cell in row.values())
-        if table.rows and strata.keys().isdisjoint(cells):
-            self.problems.append(Problem("warning", f"No strata could be read from it. {advice}", file.name))
+        lacks_nothing = fact_columns(table).keys() >= set(STRATA) and not any(strata.values())
+        if table.rows and strata.keys().isdisjoint(cells) and not lacks_nothing:
+            advice = 'Write a list of objects, each with a "scenario" as the records spell it.'
+            self.problems.append(Problem("warning", f"{unread} {advice}", file.name))
         return strata
 
 

@@ -75,20 +75,31 @@ class Join:
             if self._differs(key) and key not in self.doubtful:
                 yield self.verdict_warning(key, f"The record counts, and the row is {_NOT_SHOWN}.")
 
-    def warning(self, message: str, row: Listed | None = None) -> Problem:
+    def unexplained_strays(self) -> list[RunKey]:
+        """Return the rows without a record, but for those that `warnings` puts down to other names or numbers."""
+        return [key for key in self.strays if key not in self.doubtful and key.model not in self.misnamed]
+
+    def unexplained_unlisted(self) -> list[Verdict]:
+        """Return the records without a row, but for those that may have one under another name or number."""
+        if self.misnamed - {key.model for key in self.records}:  # the rows of an unknown model may be anyone's
+            return []
+        explained = self.misnamed | {key.model for key in self.doubtful}
+        return [record for record in self.unlisted if record.model not in explained]
+
+    def warning(self, message: str, row: Listed | None = None, cause: str | None = None) -> Problem:
         """Make a warning on the table, with the row's line and its record's id where those are known."""
         if row is None:
-            return Problem("warning", message, self.table.file)
+            return Problem("warning", message, self.table.file, cause=cause)
         record_id = None
         if row.key in self.records:
             record_id = self.records[row.key].id
-        return Problem("warning", message, self.table.file, self.table.line(row.number), record_id)
+        return Problem("warning", message, self.table.file, self.table.line(row.number), record_id, cause=cause)
 
     def repeat_warning(self, earlier: Listed) -> Problem:
         """Make the warning that a later row replaces this one."""
         assert earlier.key
         message = f"An earlier row has {run_name(earlier.key)} too. Only the later row counts. Remove one of them."
-        return self.warning(message, self.latest[earlier.key])
+        return self.warning(message, self.latest[earlier.key], "repeated row")
 
     def verdict_warning(self, key: RunKey, result: str) -> Problem:
         """Make the warning that a row has another verdict than its run. `result` says what follows from that."""
@@ -99,7 +110,7 @@ class Join:
         else:
             there = "false for the crashed"
         message = f"pass is {here} here, but {there} {run_name(key)}. {result} Bring the table up to date."
-        return self.warning(message, row)
+        return self.warning(message, row, "the verdict of a row")
 
     def _unnamed_warnings(self) -> Iterator[Problem]:
         missing = ", ".join(self.missing_columns)
@@ -124,6 +135,7 @@ class Join:
                 f"so {counted(count, 'row')} cannot be shown beside a run. "
                 "Use the records' numbers and verdicts, or add a column run_id with their ids.",
                 self.latest[first],
+                "the repetitions of a table",
             )
 
     def _misnamed_warnings(self) -> Iterator[Problem]:
@@ -133,6 +145,7 @@ class Join:
                 f"It uses different run names for {first.model} than the records, so such rows are {_NOT_SHOWN}. "
                 "Use the records' names.",
                 self.latest[first],
+                "the run names of a table",
             )
 
     def _differs(self, key: RunKey) -> bool:

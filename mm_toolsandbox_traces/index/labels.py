@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from .model_names import LETTERS_OR_DIGITS
+
 MARKUP = "*_` "
 """What may stand around a name or a title."""
 MARKS = r"[*_`]{0,4}"
@@ -32,7 +34,6 @@ _SOME_TEACHER = ""  # stands for a model that is not the student, where the sour
 _SHORTEST_PREFIX = 4  # by which a model may be named
 
 _WORD = r"[^\W\d_]{3,}"  # three letters or more
-_LETTERS_OR_DIGITS = r"[^\W\d_]+|\d+"  # qwen, 3, 5, 9 and b in qwen3.5-9b
 _NOTE = r"\([^)]*\)"  # (sonnet)
 _OTHER_SCENARIO = r"\b(?!rep|run)(?:[a-z]+|scenario )[0-9]"  # s9 or scenario 9, but not rep0
 _COMPARED = r"\b(?:vs|versus|against|compared (?:to|with))\b\.?[^:,;()|]*"  # vs. opus 5.5
@@ -89,7 +90,7 @@ class Models:
         """Return the models whose whole name is in the text, and the text without them."""
         named = set()
         for name in sorted({*self.names, self.student}, key=len, reverse=True):
-            pieces = re.findall(_LETTERS_OR_DIGITS, name.lower())
+            pieces = re.findall(LETTERS_OR_DIGITS, name.lower())
             if not pieces:
                 continue
             spelling = r"[\W_]*".join(pieces)  # opus55 matches "opus 5.5" too

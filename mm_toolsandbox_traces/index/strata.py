@@ -1,5 +1,6 @@
-"""Read the strata of each scenario from `index/scenarios.json`. The card does not give that file's layout."""
+"""Find the strata of each scenario, in a table or in `index/scenarios.json`. The card gives the layout of neither."""
 
+import re
 from typing import Any
 
 from .table import KEY_SPELLINGS, Table
@@ -7,7 +8,31 @@ from .table import KEY_SPELLINGS, Table
 Strata = dict[str, dict[str, Any]]
 """The plain values of each scenario, by its name."""
 
+STRATA = ("dataset_type", "challenge_type", "image_arrival")
+_FACT_SPELLINGS = {
+    "dataset_type": ("dataset_type", "dataset", "data"),
+    "challenge_type": ("challenge_type", "challenge"),
+    "image_arrival": ("image_arrival", "arrival"),
+    "task": ("task",),
+}
 _NAME_KEYS = (*KEY_SPELLINGS["scenario"], "name", "id")
+
+
+def fact_columns(table: Table) -> dict[str, str]:
+    """Return the column that holds each fact, for the facts that the table has."""
+    by_spelling = {snake_case(column): column for column in table.types}
+    columns = {}
+    for fact, spellings in _FACT_SPELLINGS.items():
+        for spelling in spellings:
+            if spelling in by_spelling:
+                columns[fact] = by_spelling[spelling]
+                break
+    return columns
+
+
+def snake_case(name: str) -> str:
+    """Spell a name in lower case, with one underscore for each gap: `Judge - Reason` becomes `judge_reason`."""
+    return re.sub(r"[\W_]+", "_", name.lower())
 
 
 def parse_strata(document: Any) -> Strata:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..problems import Problem, TraceError
+from ..problems import DUPLICATE_ID, Problem, TraceError
 from ..records.schema import schema_faults
 from .cells import NO_VALUE, read_cell
 from .table import KEY_SPELLINGS, Table
@@ -100,6 +100,7 @@ def distinct(verdicts: Iterable[Verdict], problems: list[Problem]) -> list[Verdi
                 f"Repetition {verdict.rep} of {verdict.scenario} by {verdict.model} is also in {earlier.file}, line "
                 f"{earlier.line}. Only the later verdict counts. Remove one, or renumber it."
             )
-            problems.append(Problem("warning", message, verdict.file, verdict.line, verdict.id))
+            cause = DUPLICATE_ID if verdict.id and verdict.id == earlier.id else "repeated run"
+            problems.append(Problem("warning", message, verdict.file, verdict.line, verdict.id, cause=cause))
         found[verdict.key] = verdict
     return list(found.values())

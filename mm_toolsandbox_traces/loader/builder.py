@@ -26,7 +26,7 @@ from ..corpus import Corpus
 from ..images.paths import open_image_files
 from ..index.arrow import to_arrow
 from ..index.table import unite
-from ..problems import OnError, Problem, TraceError, UsageError, announce
+from ..problems import Announcer, OnError, Problem, TraceError, UsageError
 from ..records.arrow import batches, trace_schema
 from ..records.entries import Entry, accept, check_on_error, scan
 from ..records.opening import open_source
@@ -110,6 +110,7 @@ class TraceBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
         root = cache_root(cache_dir)
         self._on_error = on_error
         self._student = student
+        self._announcer = Announcer()
         self._rows_root = rows_root(root).as_posix()
 
         self._source = open_source(data_dir, revision=revision, token=token, cache_dir=root)
@@ -161,7 +162,7 @@ class TraceBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
                 if uses_cache:
                     cache.commit(_PROBLEMS_FILE, problems)
         self._prepared = output_dir or cache
-        announce(problems)
+        self._announcer.announce(problems)
 
     def as_dataset(self, split: Any = None, *args: Any, **options: Any) -> Any:
         """Return the split from the cache, which is written first if it is missing or no longer whole."""
@@ -200,7 +201,7 @@ class TraceBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
             return {}
         index = Corpus(self._source, self._on_error, self._student).index
         tables = unite({split: index.table(name) for split, name in table_splits(self._config_name).items()})
-        announce(index.problems)
+        self._announcer.announce(index.problems)
         return {split: to_arrow(table) for split, table in tables.items()}
 
     def _fetch_parts(self) -> list[Part]:
@@ -334,7 +335,7 @@ class TraceBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
         entries = accept(scanned, self._on_error, found.problems)
         if streaming:
             yield from batches(self._sized_rows(entries), self._schema, _STREAM_BATCH_BYTES)
-            announce(found.problems)
+            self._announcer.announce(found.problems, is_whole=False)
         else:
             entries = map(found.note_id, entries)
             yield from batches(self._sized_rows(entries), self._schema, _BATCH_BYTES)

@@ -11,7 +11,7 @@ from itertools import dropwhile, takewhile
 from typing import Any
 
 from ..jsontext import dumps, loads
-from ..problems import RecordFault
+from ..problems import Finding, RecordFault
 from ..templates import qwen35
 from ..turns import Call, Tool
 from .card_turns import card_turns
@@ -79,8 +79,7 @@ class Respelled:
     """Its turns have `from`, `value`, and whatever else was not placed."""
     untrained: list[int]
     """The positions of the turns that are marked as not to be trained on."""
-    warnings: list[tuple[str, str]]
-    """The JSON path and the message of each."""
+    warnings: list[Finding]
 
 
 def are_plain(turns: list[dict[str, Any]], role_key: str, text_key: str) -> bool:
@@ -122,7 +121,7 @@ def respell(record: dict[str, Any], key: str, tools: list[Tool], was_run: bool) 
     _warn_of_unread_keys(record, reader)
     _apply_labels(record, messages, reader)
     record[key], untrained = card_turns(messages, reader, path)
-    warnings = [(first_path, warning) for warning, first_path in reader.warnings.items()]
+    warnings = [Finding(first_path, warning) for warning, first_path in reader.warnings.items()]
     return Respelled(record, untrained, warnings)
 
 

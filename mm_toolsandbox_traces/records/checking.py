@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..jsontext import dumps, loads, one_line
-from ..problems import RecordFault
+from ..problems import Finding, RecordFault
 from ..reading.dialogue import Dialogue
 from ..reading.spellings import PLAIN_ROLES, RECORD_KEYS, are_plain, respell
 from ..trace import META_KEYS, NO_LOSS, Row
@@ -38,8 +38,8 @@ class Checked:
     """The unknown keys outside the turns, by JSON Pointer."""
     turn_extra: tuple[tuple[int, str, Any], ...]
     """The unknown keys of turns: the position in the record's list, the key and the value."""
-    warnings: list[tuple[str, str]]
-    """The JSON path and the message for whatever was not read as it was written."""
+    warnings: list[Finding]
+    """Whatever was not read as it was written."""
     stated_step: Any
     """The record's own `step`, as a saved row has it."""
     is_saved: bool
@@ -102,7 +102,7 @@ class Checker:
     def _check(self, decoded: Decoded) -> Checked:
         given = decoded.record
         is_saved = is_saved_row(given)
-        warnings: list[tuple[str, str]] = []
+        warnings: list[Finding] = []
         record = coerce_fields(unwrap(given), warnings)
         has_known_meta = record.get("meta") is self._stated_meta
         if not has_known_meta:
@@ -135,7 +135,8 @@ class Checker:
             self._meta = _row_meta(self._stated_meta or {})
 
         if decoded.had_surrogate:
-            warnings.append(("$", "A lone surrogate, as a cut emoji leaves, was read as U+FFFD. Fix it if it matters."))
+            message = "A lone surrogate, as a cut emoji leaves, was read as U+FFFD. Fix it if it matters."
+            warnings.append(Finding("$", message))
         extra = self._extra(record, untrained, warnings)
         stated_step = given.get("step", (record.get("meta") or {}).get("step"))
         if is_saved and self._is_foreign_step(stated_step, record):
@@ -228,12 +229,13 @@ class Checker:
             "meta": meta,
         }
 
-    def _extra(self, record: dict[str, Any], untrained: list[int], warnings: list[tuple[str, str]]) -> dict[str, Any]:
+    def _extra(self, record: dict[str, Any], untrained: list[int], warnings: list[Finding]) -> dict[str, Any]:
         """Gather what has no column. `untrained` are the positions of the turns that are marked as without loss."""
         extra = _unknown_keys(record, self._turns_key)
         if self._system_turn and record.get("system") and self._system_turn != record["system"]:
             extra["/system"] = record["system"]
-            warnings.append(("$.system", "The system turn differs from it and is used; this one is kept in `extra`."))
+            message = "The system turn differs from it and is used; this one is kept in `extra`."
+            warnings.append(Finding("$.system", message))
         if untrained:
             ends = [end for end, _ in self._dialogue.step_ends]
             extra[NO_LOSS] = sorted({bisect_right(ends, position - self._offset) for position in untrained})

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ..jsontext import dumps, loads
-from ..problems import RecordFault
+from ..problems import Finding, RecordFault
 from ..trace import FLAT_META_KEYS, META_KEYS, loss_column_as_marks
 from ..turns import function_of, step_id, wrapped
 
@@ -59,8 +59,8 @@ def unwrap(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-def coerce_fields(record: dict[str, Any], warnings: list[tuple[str, str]]) -> dict[str, Any]:
-    """Return the record with values of the card's types. Add a JSON path and a warning for each that is changed."""
+def coerce_fields(record: dict[str, Any], warnings: list[Finding]) -> dict[str, Any]:
+    """Return the record with values of the card's types. Add a warning for each that is changed."""
     for key, usual_type in _USUAL_TYPES.items():
         if key not in record:
             continue
@@ -71,12 +71,12 @@ def coerce_fields(record: dict[str, Any], warnings: list[tuple[str, str]]) -> di
             continue
         value = _coerced_field(key, given)
         if value is not _UNCHANGED:
-            warnings.append((f"$.{key}", _read_as(given, value)))
+            warnings.append(Finding(f"$.{key}", _read_as(given, value), f"the type of {key}"))
             record = record | {key: value}
     return record
 
 
-def coerce_meta(record: dict[str, Any], is_step: bool, warnings: list[tuple[str, str]]) -> dict[str, Any]:
+def coerce_meta(record: dict[str, Any], is_step: bool, warnings: list[Finding]) -> dict[str, Any]:
     """Do the same for the values in `meta`. A per-step row without a repetition gets the one in its id."""
     meta = record.get("meta")
     if not isinstance(meta, dict):
@@ -84,12 +84,13 @@ def coerce_meta(record: dict[str, Any], is_step: bool, warnings: list[tuple[str,
     for key in META_KEYS:
         value = _coerced_meta(key, meta.get(key))
         if value is not _UNCHANGED:
-            warnings.append((f"$.meta.{key}", _read_as(meta[key], value)))
+            warnings.append(Finding(f"$.meta.{key}", _read_as(meta[key], value), f"the type of {key}"))
             record = record | {"meta": record["meta"] | {key: value}}
     if is_step and meta.get("rep") is None and meta.get("scenario") is not None:
         named = re.search(r"_rep(\d{1,9})(?:_|$)", str(record.get("id")))
         record = record | {"meta": record["meta"] | {"rep": int(named[1]) if named else None}}
-        warnings.append(("$.meta.rep", f"It is missing, and is {'read from the id' if named else 'null'}. Add it."))
+        message = f"It is missing, and is {'read from the id' if named else 'null'}. Add it."
+        warnings.append(Finding("$.meta.rep", message))
     return record
 
 

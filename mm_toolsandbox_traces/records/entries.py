@@ -5,7 +5,18 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from ..jsontext import loads
-from ..problems import OnError, Problem, RecordFault, Severity, TraceError, UsageError, counted
+from ..problems import (
+    DUPLICATE_ID,
+    MISPLACED_IMAGES,
+    Finding,
+    OnError,
+    Problem,
+    RecordFault,
+    Severity,
+    TraceError,
+    UsageError,
+    counted,
+)
 from ..sources.configs import Part
 from ..trace import UNPLACED, Row, misplacement
 from ..turns import IMAGE_MARKER, step_id
@@ -54,13 +65,12 @@ class Entry:
         """Cut the record into a row for each step."""
         return cut_into_steps(self.row, self.checked) if self.row and self.checked else ()
 
-    def problem(self, severity: Severity, path: str | None, message: str) -> Problem:
+    def problem(self, severity: Severity, path: str | None, message: str, cause: str | None = None) -> Problem:
         """Make a problem that has this record's place."""
-        return Problem(severity, message, self.shard.part.file.name, self.line, self.id, path)
+        return Problem(severity, message, self.shard.part.file.name, self.line, self.id, path, cause)
 
-    def with_problems(self, severity: Severity, found: Iterable[tuple[str | None, str]]) -> "Entry":
-        """Return the entry with a problem for each JSON path and message."""
-        problems = [self.problem(severity, path, message) for path, message in found]
+    def with_problems(self, severity: Severity, findings: Iterable[Finding]) -> "Entry":
+        problems = [self.problem(severity, *finding) for finding in findings]
         return replace(self, problems=tuple(problems)) if problems else self
 
 
@@ -72,7 +82,7 @@ def scan(shard: Shard) -> Iterator[Entry]:
     count = 0
     for line, size, checked in check_records(shard):
         if isinstance(checked, Rejected):
-            faults = [(fault.path, fault.message) for fault in checked.faults]
+            faults = [Finding(fault.path, fault.message) for fault in checked.faults]
             yield Entry(shard, line, checked.id).with_problems("error", faults)
         else:
             yield _entry(shard, count, line, size, checked)
@@ -120,7 +130,7 @@ def duplicate_ids(file: str, ids: Iterable[tuple[str | None, int | None]]) -> It
     for name, line in ids:
         if name in first_lines:
             message = f"Duplicate id: line {first_lines[name]} has it too. Rename or remove one of them."
-            yield Problem("warning", message, file, line, name, "$.id")
+            yield Problem("warning", message, file, line, name, "$.id", DUPLICATE_ID)
         elif name is not None:
             first_lines[name] = line
 
@@ -144,7 +154,7 @@ def _entry(shard: Shard, number: int, line: int, size: int, checked: Checked) ->
     is_step = part.grain == "per_step"
     if checked.is_saved and not part.in_dataset and is_step != (checked.stated_step is not None):
         message = "The rows are partly whole runs and partly steps. Give one kind: filter on `step`."
-        return Entry(shard, line, row["id"]).with_problems("error", [("$.step", message)])
+        return Entry(shard, line, row["id"]).with_problems("error", [Finding("$.step", message)])
     if row["id"] is None:
         row = row | {"id": f"{part.model}_{shard.origin().records + number}"}
     if is_step and checked.step_ends:
@@ -182,46 +192,45 @@ def _scan_parquet(shard: Shard) -> Iterator[Entry]:
         yield Entry(shard, None, problems=tuple(error.problems))
 
 
-def _warnings(checked: Checked, row: Row, part: Part) -> list[tuple[str, str]]:
-    """Return a JSON path and a message for each rule across its fields that a record breaks. It still loads."""
+def _warnings(checked: Checked, row: Row, part: Part) -> list[Finding]:
+    """Return a finding for each rule across its fields that a record breaks. It still loads."""
     is_step = part.grain == "per_step"
     steps = len(checked.step_ends)
     found = checked.warnings + _image_warnings(row, checked.placeholders)
     if part.in_dataset and row["model"] not in (part.model, part.stated_model):
         advice = "Configs and verdicts follow the file's name. Rename the file."
         message = f"The record says {row['model']!r} and the file's name says {part.model!r}. {advice}"
-        found.append(("$.meta.model", message))
+        found.append(Finding("$.meta.model", message, "the model of a file"))
     if part.in_dataset and not is_step and row["id"].endswith(step_id("", steps - 1)):
         message = "It is named like a per-step row, and is read as a whole run. Move the file to data/per_step/."
-        found.append(("$.id", message))
+        found.append(Finding("$.id", message))
     stated = row["meta"]["n_steps"]
     # A per-step row may state the steps of its whole run.
     if stated is not None and (stated < steps or (stated > steps and not is_step)):
-        found.append(
-            ("$.meta.n_steps", f"n_steps is {stated}, but the turns hold {counted(steps, 'step')}. Correct it.")
-        )
+        message = f"n_steps is {stated}, but the turns hold {counted(steps, 'step')}. Correct it."
+        found.append(Finding("$.meta.n_steps", message, "n_steps"))
     if not steps:
         message = "The agent never responds, so there is no step. Remove the record if it is empty."
-        found.append((f"$.{checked.turns_key}", message))
+        found.append(Finding(f"$.{checked.turns_key}", message))
     for step, position in checked.broken_calls:
         if not is_step or step == steps - 1:  # earlier steps have rows of their own
             message = "The arguments are not a JSON object, and are kept as raw text. The model may have written them."
-            found.append((f"$.{checked.turns_key}[{position + checked.offset}]", message))
+            found.append(Finding(f"$.{checked.turns_key}[{position + checked.offset}]", message))
     for step in checked.steps_with_joined_result:
         if not is_step or step == steps - 2:  # the first row that shows the result
             position, _ = checked.step_ends[step]
-            found.append((f"$.{checked.turns_key}[{position + checked.offset}]", _JOINED_RESULT))
+            found.append(Finding(f"$.{checked.turns_key}[{position + checked.offset}]", _JOINED_RESULT))
     return found
 
 
-def _image_warnings(row: Row, placeholders: int) -> list[tuple[str, str]]:
+def _image_warnings(row: Row, placeholders: int) -> list[Finding]:
     if placeholders == len(row["image"]) and not row["extra"]:
         return []
     refusal = _misplaced_images(row, placeholders)
     if refusal:
-        return [("$.image", refusal)]
+        return [Finding("$.image", refusal, MISPLACED_IMAGES)]
     if row["image"] and not placeholders:
         images = counted(len(row["image"]), "image")
         message = f"There is no {IMAGE_MARKER} for its {images}, so images open the first user turn."
-        return [("$.image", f"{message} Add placeholders to put them elsewhere.")]
+        return [Finding("$.image", f"{message} Add placeholders to put them elsewhere.", "no placeholder")]
     return []

@@ -4,11 +4,12 @@ import re
 from collections import Counter
 from typing import Any
 
-from ..analysis.columns import STRATA, UNKNOWN_STRATUM
+from ..analysis.columns import UNKNOWN_STRATUM
 from ..analysis.compared_runs import ComparedRun
 from ..analysis.formatting import caveats
 from ..analysis.signals import LABELS, SIZES, signal_labels
 from ..analysis.study import Study
+from ..index.strata import STRATA
 from ..sources.terms import terms_of
 from ..turns import IMAGE_MARKER
 from .links import outcome, run_anchor

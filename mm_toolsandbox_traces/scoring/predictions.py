@@ -76,7 +76,7 @@ def read_predictions(given: str | os.PathLike[str]) -> Predictions:
             samples = predictions.steps.setdefault(name, {})
             if sample in samples:
                 message = f"An earlier line has sample {sample} of this step too. The later counts. Number the samples."
-                problems.append(Problem("warning", message, str(path), line, name))
+                problems.append(Problem("warning", message, str(path), line, name, cause="repeated sample"))
             samples[sample] = prediction
             if type(step) is int:
                 predictions.stated_steps[name] = step

@@ -157,8 +157,7 @@ def _runs_to_ask(plan: Plan, limit: int | None) -> list[PlannedRun]:
     plan.image_paths.check()
     if not runs:
         raise counts.nothing_left()
-    plan.corpus.announce()
-    counts.warn()
+    counts.announce(plan.corpus.problems)
     return runs
 
 

@@ -1,12 +1,12 @@
 """Count what became of a plan's runs and steps, and tell the user."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..problems import UsageError, counted, warn
-from ..turns import step_id
+from ..problems import DUPLICATE_ID, MISPLACED_IMAGES, Problem, UsageError, announce, counted, warn
+from ..turns import run_id, step_id
 from .plan import CAUSES, PlannedRun
 
 
@@ -60,8 +60,9 @@ class SelectionCounts:
             "Name a config such as `full`, add --all-runs, or widen the filters."
         )
 
-    def warn(self) -> None:
-        """Warn of the runs that are left out, and of the steps that call a tool out of nowhere."""
+    def announce(self, problems: Sequence[Problem]) -> None:
+        """Warn of the source's problems, of the steps that call a tool out of nowhere, and of the runs left out."""
+        announce(self._not_told_below(problems))
         if self.unlisted_tools:
             step, tool = next(iter(self.unlisted_tools.items()))
             warn(
@@ -72,3 +73,12 @@ class SelectionCounts:
         if self.left_out:
             names = ", ".join(run["id"] for run in self.left_out[:100])
             warn(f"Left out {counted(len(self.left_out), 'run')}: {names}. The first: {self.left_out[0]['reason']}")
+
+    def _not_told_below(self, problems: Sequence[Problem]) -> list[Problem]:
+        """Leave out the problems that the warning on the runs left out gives as its reason."""
+        left_out = [run["id"] for run in self.left_out]
+        reasons = [problem for problem in problems if problem.cause in (DUPLICATE_ID, MISPLACED_IMAGES)]
+        told = {problem.cause for problem in reasons if run_id(problem.id or "") in left_out[:1]}
+        return [
+            problem for problem in problems if problem.cause not in told or run_id(problem.id or "") not in left_out
+        ]

@@ -87,8 +87,7 @@ def read_prompts(
         raise maker.counts.nothing_left(len(usable) - len(runs), "run")
     for planned in runs:
         maker.counts.take(planned, planned.steps)
-    plan.corpus.announce()
-    maker.counts.warn()
+    maker.counts.announce(plan.corpus.problems)
     if plan.image_paths.missing:
         count = counted(len(plan.image_paths.missing), "image")
         warn(f"Cannot find {count}, so their paths are left as the records have them. {HOW_TO_GET}")

@@ -65,8 +65,7 @@ def training_set(
                 other_side += 1
     if not rows:
         raise maker.counts.nothing_left(other_side)
-    plan.corpus.announce()
-    maker.counts.warn()
+    maker.counts.announce(plan.corpus.problems)
     return _to_dataset(rows, plan, split)
 
 

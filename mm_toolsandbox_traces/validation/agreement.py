@@ -18,16 +18,16 @@ def run_disagreements(index: Index, table: Table) -> Iterator[Problem]:
     yield from join.warnings()
     if join.missing_columns:
         return
-    for key in join.strays:
-        yield join.warning(f"There is no record of {run_name(key)}. {_UPDATE}", join.latest[key])
+    for key in join.unexplained_strays():
+        yield join.warning(f"There is no record of {run_name(key)}. {_UPDATE}", join.latest[key], "no record")
     for key, row in join.rows.items():
         can_compare = table.key("pass") and key in join.records
         if can_compare and row.passed != join.records[key].passed:
             yield join.verdict_warning(key, "The record counts.")
-    if join.unlisted:
-        yield join.warning(
-            f"It has no row for {counted(len(join.unlisted), 'run')}, such as {join.unlisted[0].id}. {_UPDATE}"
-        )
+    unlisted = join.unexplained_unlisted()
+    if unlisted:
+        message = f"It has no row for {counted(len(unlisted), 'run')}, such as {unlisted[0].id}. {_UPDATE}"
+        yield join.warning(message, cause="no row")
 
 
 def scenario_disagreements(index: Index, table: Table) -> Iterator[Problem]:
@@ -48,7 +48,8 @@ def scenario_disagreements(index: Index, table: Table) -> Iterator[Problem]:
             stated = row[column]
             if stated is not None and str(stated).lower() != computed:
                 message = f"It says {stated!r} for {scenario}, but the verdicts give {computed!r}. {_UPDATE}"
-                yield Problem("warning", message, table.file, table.line(number), path=f"$.{column}")
+                line = table.line(number)
+                yield Problem("warning", message, table.file, line, path=f"$.{column}", cause="a scenario's cell")
 
     recorded = {verdict.scenario for verdict in index.recorded}
     listed = {row[scenario_column] for row in table.rows}
@@ -72,7 +73,7 @@ def bucket_disagreements(index: Index) -> Iterator[Problem]:
         computed = _computed_bucket(index, verdict.model, verdict.scenario)
         if stated is not None and computed is not None and stated != computed:
             message = f"The bucket is {stated!r}, but the verdicts give {computed!r}. Fix it."
-            yield Problem("warning", message, verdict.file, verdict.line, verdict.id, "$.meta.bucket")
+            yield Problem("warning", message, verdict.file, verdict.line, verdict.id, "$.meta.bucket", "bucket")
 
 
 def _computed_bucket(index: Index, teacher: str, scenario: str) -> str | None:

@@ -54,19 +54,21 @@ class StepCheck:
         candidates = self._candidates(row)
         if not candidates:
             message = f"The full file has no repetition {row['rep']} of {row['scenario']}. {_REMAKE}"
-            yield entry.problem("warning", "$.meta", message)
+            yield entry.problem("warning", "$.meta", message, "no whole run")
             return
         for candidate in candidates:
             candidate.steps_seen.add(row["step"])
 
         run = _run_that_starts_with(row, candidates)
         if run is None:
-            yield entry.problem("warning", "$.conversations", f"This is not a prefix of {candidates[0].id}. {_REMAKE}")
+            message = f"This is not a prefix of {candidates[0].id}. {_REMAKE}"
+            yield entry.problem("warning", "$.conversations", message, "the turns of a step")
         elif row["image"] != run.images[: len(row["image"])]:
-            yield entry.problem("warning", "$.image", f"These are not the first images of {run.id}. {_REMAKE}")
+            message = f"These are not the first images of {run.id}. {_REMAKE}"
+            yield entry.problem("warning", "$.image", message, "the images of a step")
         elif row["pass"] != run.passed:
             message = f"pass is {dumps(row['pass'])}, but {dumps(run.passed)} in {run.id}. {_REMAKE}"
-            yield entry.problem("warning", "$.meta.pass", message)
+            yield entry.problem("warning", "$.meta.pass", message, "the verdict of a step")
 
     def missing_steps(self, file: str) -> Iterator[Problem]:
         """Yield one warning if some steps of the whole runs have had no per-step row."""
@@ -80,7 +82,7 @@ class StepCheck:
                 f"There is no row for {counted(len(missing), 'step')} of the full file, such as step {number} of "
                 f"{run_id}. {_REMAKE}"
             )
-            yield Problem("warning", message, file)
+            yield Problem("warning", message, file, cause="missing steps")
 
     def _candidates(self, row: Row) -> list[_HashedRun]:
         """Return the runs that a per-step row may be cut from. Without a repetition, those are all of its scenario."""

@@ -8,7 +8,7 @@ from ..corpus import Corpus
 from ..images.folders import HOW_TO_GET, ImageFolders
 from ..images.image_file import check_image
 from ..index.index import Index
-from ..problems import OnError, Problem, RecordFault, TraceError
+from ..problems import OnError, Problem, RecordFault, TraceError, one_for_each_cause
 from ..reading.addresses import address_fault
 from ..records.entries import Entry, check_on_error
 from ..records.opening import open_source
@@ -31,8 +31,11 @@ class Validation:
     records: int = 0
     """How many records the trace files hold, good or bad."""
     problems: list[Problem] = field(default_factory=list)
+    """Every error, and one warning for each cause, with its first place and the number of places."""
     not_exportable: list[str] = field(default_factory=list)
     """The ids of the runs that load, but that an export would refuse. A warning gives each one's reason."""
+    all_problems: list[Problem] = field(default_factory=list, repr=False)
+    """The problem of each place."""
 
     @property
     def ok(self) -> bool:
@@ -106,8 +109,9 @@ class Validator(Corpus):
             problems += _image_problems(folders, self._first_uses)
         return Validation(
             records=self._record_count,
-            problems=list(dict.fromkeys(problems)),
+            problems=one_for_each_cause(problems),
             not_exportable=list(dict.fromkeys(self._not_exportable)),
+            all_problems=list(dict.fromkeys(problems)),
         )
 
     def _accept(self, entries: Iterable[Entry]) -> Iterator[Entry]:
@@ -125,7 +129,7 @@ class Validator(Corpus):
                 yield entry
 
     def _check_step_id(self, entry: Entry, row: Row) -> None:
-        """Warn if the ids of a run start at 1. A step may also have two rows, one for its text and one for its calls."""
+        """Warn if the ids of a run start at 1. A second row for step 0, as for its calls, is another matter."""
         if row["step"] != 0:
             return
         run = run_id(row["id"])
@@ -157,13 +161,14 @@ class Validator(Corpus):
             refusal = address_fault(path)
             if refusal:
                 is_refused = True
-                self.problems.append(entry.problem("warning", f"$.image[{position}]", refusal))
+                self.problems.append(entry.problem("warning", f"$.image[{position}]", refusal, "refused path"))
         if is_refused:
             self._not_exportable.append(row["id"] if part.grain == "full" else run_id(row["id"]))
 
 
 def _as_skipped(problem: Problem) -> Problem:
-    return replace(problem, severity="warning", message=SKIPPED + problem.message)
+    """Return the error as a warning. Each names a record that is lost, so none shares its cause with another."""
+    return replace(problem, severity="warning", message=SKIPPED + problem.message, cause=str(problem))
 
 
 def _index_problems(index: Index, compare: bool) -> Iterator[Problem]:

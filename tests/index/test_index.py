@@ -71,7 +71,7 @@ def test_a_crash_without_a_record_is_a_failure(tmp_path):
     ("table_text", "said"),
     [
         ("scenario,model,rep,pass,error\na,qwen,2,True,None\na,qwen,3,True,False\n", None),
-        ("scenario,model,rep,pass,error\na,Qwen3.5,0,False,\na,Qwen3.5,1,False,Limit\n", "run names .* Qwen3.5"),
+        ("scenario,model,rep,pass,error\na,Student,0,False,\na,Student,1,False,Limit\n", "run names .* Student"),
         ("scenario,model,rep,pass,error\na,qwen,1,False,\na,qwen,2,False,Limit\nb,qwen,2,False,\n", "different run"),
         ("scenario,who,n,pass,error\na,qwen,0,False,Limit\n", "no column model, rep"),
     ],

@@ -322,3 +322,44 @@ def test_a_line_on_a_scenario_that_the_student_passes_is_about_someone_else(sour
 def test_another_student_gets_only_a_line_that_names_it(source, title, shown):
     folder = source(runs("-") + runs("-", model="opus55"), buckets=[f"| Scenario | {title} |\n|-|-|\n| s1 | {OTHER} |"])
     assert line_on(folder, "opus") == (shown, "")
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [("opus55", "Claude Opus 5.5"), ("qwen", "qwen35_9b"), ("qwen", "Qwen/Qwen3.5-9B"), ("gpt-6-sol", "gpt6sol")],
+)
+def test_a_table_may_call_a_model_by_another_name(source, model, name):
+    folder = source(runs("+-+", model=model), results=[HEADER, *rows("+-+", model=name)])
+    found, said = read(folder)
+    assert ([run.reason for run in found], said) == (["run 0", "run 1", "run 2"], "")
+
+
+@pytest.mark.parametrize(
+    ("models", "lines"),
+    [
+        (["qwen"], rows("+--", model="Qwen3.5-9B")),  # a verdict differs
+        (["qwen", "qwen35"], rows("+-+", model="Qwen3.5-9B")),  # it fits two models
+        (["qwen"], rows("+-+", model="Qwen3.5-9B") + rows("+-+", model="Qwen3.5-27B")),  # two names fit one model
+        (["opus55"], rows("+-+", model="Opus 5.55")),
+    ],
+)
+def test_a_name_that_is_not_sure_joins_nothing_and_gives_one_warning(source, models, lines):
+    folder = source([run for model in models for run in runs("+-+", model=model)], results=[HEADER, *lines])
+    assert not any(run.reason for run in read(folder)[0])
+    (problem,) = [problem for problem in mmts.validate(folder).problems if problem.file]
+    assert "different run names" in problem.message
+
+
+def test_a_row_or_a_record_that_stands_alone_is_named(source):
+    folder = source(runs("+-+"), runs=[HEADER, *rows("+-")], results=[HEADER, *rows("+-+"), *rows("-", "s2")])
+    messages = [problem.message for problem in mmts.validate(folder).problems]
+    assert [message.partition(".")[0] for message in messages] == [
+        "It has no row for 1 run, such as s1_qwen_rep2",
+        "There is no record of repetition 0 of s2 by qwen",
+    ]
+
+
+def test_strata_under_the_cards_own_titles_need_no_second_file(source):
+    folder = source(runs("+"), scenarios=["scenario,Data,challenge,arrival", "s1,docvqa,none,late"])
+    (folder / "index/scenarios.json").write_text('{"scenarios": ["s1"], "strata": {"dataset_type": {"docvqa": 1}}}')
+    assert list(mmts.stats(folder)["breakdowns"]["dataset_type"]) == ["docvqa"]

@@ -153,7 +153,7 @@ class _ScenarioFiles:
         elif self._folder:
             message = f"It has no {name}.json, so the images are saved and the strata empty. Add it."
             with self._reader.at(self._folder):
-                self._reader.report("warning", message)
+                self._reader.report("warning", message, cause="no scenario file")
         return _Scenario()
 
 

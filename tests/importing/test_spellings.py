@@ -122,6 +122,10 @@ def test_a_crash_under_tenacity_keeps_its_cause(tmp_path, imported, out, table):
     assert table("runs")[1]["error"] == "openai.RateLimitError: 429"
 
 
+# The notes count messages. In this file, five messages are JSON lists that hold the results of eleven calls.
+RESULTS_SPLIT_OFF = {"reason_tool_use_demo_50.jsonl": 11 - 5}
+
+
 def test_the_real_files_have_their_counts(real, tmp_path):
     notes = sorted(real.glob("formats/*/PROVENANCE.md"))
     rows = [
@@ -144,6 +148,7 @@ def test_the_real_files_have_their_counts(real, tmp_path):
             "passes": sum(trace.meta["pass"] is True for trace in traces),
         }
         wanted = {key: int(count) for key, count in re.findall(r"(\w+) (\d+)", stated) if key in counts}
+        counts["results"] -= RESULTS_SPLIT_OFF.get(name, 0)
         assert {key: counts[key] for key in wanted} == wanted, name
         assert result.format != "openai" or dialogues(note.with_name(name)) == dialogues(result.out), name
 

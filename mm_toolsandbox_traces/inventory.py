@@ -7,6 +7,7 @@ from difflib import get_close_matches
 
 from .analysis.step_tables import table_rows
 from .corpus import Corpus
+from .images.fileless import FilelessImages
 from .images.folders import ImageFolders, by_dataset
 from .problems import RecordFault, TraceError, UsageError, announce
 from .runs import Run
@@ -49,11 +50,13 @@ def take_inventory(corpus: Corpus, image_dir: str | os.PathLike[str] | None) -> 
     folders = None
     if image_dir is not None:
         folders = ImageFolders.of(image_dir, corpus.source.folder)
-    contents = _read_contents(corpus)
+    searched = folders or ImageFolders.of(None, corpus.source.folder)
+    fileless = FilelessImages(searched, is_complete=folders is not None)
+    contents = _read_contents(corpus, fileless)
     configs = {name: _rows_by_split(corpus, name, contents) for name in config_names(corpus.source)}
     corpus.announce()
 
-    paths_by_dataset = by_dataset(contents.image_paths)
+    paths_by_dataset = by_dataset([*contents.image_paths, *fileless.doubtful()])
     images = {dataset: len(paths) for dataset, paths in paths_by_dataset.items()}
     missing = None
     if folders is not None:
@@ -63,7 +66,7 @@ def take_inventory(corpus: Corpus, image_dir: str | os.PathLike[str] | None) -> 
     return Inventory(configs, images, missing)
 
 
-def _read_contents(corpus: Corpus) -> _Contents:
+def _read_contents(corpus: Corpus, fileless: FilelessImages) -> _Contents:
     contents = _Contents()
     for found in corpus.read(stored_parts(corpus.source)):
         if isinstance(found, Run):
@@ -74,8 +77,12 @@ def _read_contents(corpus: Corpus) -> _Contents:
             contents.records[file] += 1
             if found.checked:
                 contents.steps[file] += len(found.checked.step_ends)
-            contents.image_paths.update(found.row["image"])
+            contents.image_paths |= _needed_images(found.row, fileless)
     return contents
+
+
+def _needed_images(row: Row, fileless: FilelessImages) -> set[str]:
+    return set(row["image"]).difference(fileless.among(row["image"], lambda: row))
 
 
 def _rows_by_split(corpus: Corpus, config: str, contents: _Contents) -> dict[str, int]:

@@ -13,6 +13,7 @@ OnError = Literal["raise", "skip"]
 # The causes that more than one part of the package tells of.
 DUPLICATE_ID = "duplicate id"
 MISPLACED_IMAGES = "misplaced images"
+FILELESS_IMAGE = "image without a file"
 
 # Control codes but tab and newline, direction overrides, and lone surrogates.
 _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"

@@ -7,6 +7,8 @@ from itertools import chain, repeat
 from typing import Any
 
 IMAGE_MARKER = "<ImageHere>"
+NO_FILE = ""
+"""The path of an image that has no file, as when a tool made it."""
 
 Tool = dict[str, Any]
 """A tool's definition, with or without OpenAI's `{"type": "function", "function": ...}` wrapper."""

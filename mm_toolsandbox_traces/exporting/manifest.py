@@ -14,6 +14,8 @@ class Steps:
     """By cause."""
     with_reasoning: int = 0
     """Among those trained."""
+    without_image: list[str] = field(default_factory=list)
+    """The ids of the steps that are skipped as `no_image`."""
 
 
 @dataclass

@@ -59,7 +59,7 @@ class _PlainExport:
     plan: Plan
     counter: TokenCounter | None
     counts: SelectionCounts
-    """Only its list of the runs that are left out is used."""
+    """Only its lists of what is left out are used."""
 
     def write_chats(self, name: str, done: ConfigManifest, target: ChatFormat) -> None:
         """Write a config as rows of chats, under the name that was asked for."""
@@ -72,6 +72,8 @@ class _PlainExport:
             for row, entry, scenario in self._selected_rows(done, is_per_step):
                 try:
                     chat = target.own_chat(row) if target.own_chat else chats.chat(row)
+                    if self._lacks_image(chat, entry, done):
+                        continue
                     chat.images = self.plan.image_paths.of(chat.images)
                 except (RecordFault, TraceError) as error:
                     self._drop(done, row.id, run_id(row.id) if is_per_step else row.id, entry, error)
@@ -185,6 +187,14 @@ class _PlainExport:
             if not any(listed["id"] == run for listed in reversed(self.counts.left_out)):
                 self.counts.left_out.append({"id": run, "reason": reason})
         done.dropped.append({"id": name, "reason": reason})
+
+    def _lacks_image(self, chat: Chat, entry: Entry, done: ConfigManifest) -> bool:
+        """List the chat as dropped if it shows an image that has no file."""
+        if not self.plan.image_paths.fileless.among(chat.images, lambda: entry.row or {}):
+            return False
+        done.dropped.append({"id": chat.id, "reason": CAUSES["no_image"]})
+        self.counts.without_image.append(chat.id)
+        return True
 
     def _fits(self, chat: Chat, done: ConfigManifest, lengths: list[int]) -> bool:
         """Add the chat's length to `lengths`, if there is a tokenizer, and list it as dropped if it is too long."""

@@ -72,6 +72,7 @@ def write_stage(
     done.dropped = maker.counts.left_out
     done.tokens = percentiles(lengths) if maker.counter else None
     steps.skipped = dict(maker.counts.skipped.most_common())
+    steps.without_image = maker.counts.without_image
     manifest.serving = _serving_notes(steps, plan.options)
     manifest.notes = list(target.notes.get(stage, ()))
 

@@ -12,6 +12,7 @@ from ..reading.addresses import relative_path
 from ..sources.files import FileState, file_state
 from ..sources.source import Source
 from .copies import cached_copy, copies_folder
+from .fileless import FilelessImages
 from .folders import ImageFolders
 from .image_file import check_image
 
@@ -133,9 +134,10 @@ class ImagePaths:
         if files is None:
             folders = ImageFolders.of(None, source.folder if look_in_source else None)
             files = ImageFiles(replace(folders, attached=source.dataset))
-        self.files = files
-        self.missing: set[str] = set()
         self._are_required = required or image_dir is not None
+        self.files = files
+        self.fileless = FilelessImages(files.folders, is_complete=self._are_required)
+        self.missing: set[str] = set()
         self._skips = skips
         self._written: dict[str, str] = {}
 
@@ -148,8 +150,9 @@ class ImagePaths:
 
     def check(self) -> None:
         """Report all the missing images at once, if they are required."""
-        if self.missing and self._are_required:
-            raise TraceError(self.files.folders.missing_message(self.missing))
+        missing = self.missing.union([] if self._skips else self.fileless.doubtful())
+        if missing and self._are_required:
+            raise TraceError(self.files.folders.missing_message(missing))
 
     def _look_up(self, paths: list[str]) -> None:
         try:

@@ -2,18 +2,23 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import datasets
 from PIL import Image
 
+from ..images.fileless import HAS_NO_FILE, FilelessImages
 from ..images.folders import ImageFolders
 from ..images.paths import ImageFiles
-from ..problems import UsageError
+from ..problems import UsageError, warn
 from ..sources.configs import TABLE_CONFIGS
+from ..turns import NO_FILE
 from .cache import cache_root
+
+_COLUMNS_ON_IMAGES = ("image", "conversations", "user")
+"""They tell whether a tool or the user shows an image."""
 
 
 def attach_images(
@@ -61,9 +66,11 @@ def _check_columns(names: list[str]) -> None:
 def _attach_to_table(dataset: Any, image_files: ImageFiles) -> Any:
     """Add `images` to a `Dataset`. The files of all rows are looked up at once."""
     cells = dataset.with_format("arrow", columns=["image"])[:]["image"].to_pylist()
-    paths_by_row = [_paths(cell) for cell in cells]
-    files = iter(image_files.files(path for paths in paths_by_row for path in paths))
-    column = [[{"bytes": None, "path": str(next(files))} for _ in paths] for paths in paths_by_row]
+    rows = dataset.with_format(None, columns=[name for name in _COLUMNS_ON_IMAGES if name in dataset.column_names])
+    finder = _ImageFinder(image_files)
+    paths_by_row = [finder.paths(cell, partial(rows.__getitem__, number)) for number, cell in enumerate(cells)]
+    images = iter(finder.images([path for paths in paths_by_row for path in paths]))
+    column = [[next(images) for _ in paths] for paths in paths_by_row]
     return dataset.add_column("images", column, feature=[datasets.Image()])
 
 
@@ -90,26 +97,47 @@ def _with_image_feature(stream: Any, add_images: Callable[[Any], Any]) -> Any:
     return stream.map(add_images).cast(features)
 
 
-@dataclass
 class _ImageFinder:
-    """Gives the images of a streamed row. It is a class, not a closure, so that spawned workers can unpickle it."""
+    """Gives the images of rows. It is a class, not a closure, so that spawned workers can unpickle it."""
 
-    image_files: ImageFiles
-    decode: bool = False
+    def __init__(self, image_files: ImageFiles, decode: bool = False) -> None:
+        self._image_files = image_files
+        self._decode = decode
+        self._fileless = FilelessImages(image_files.folders, is_complete=True)
+        self._untold: list[str] | None = []
+        """The paths that turned out to have no file. None once the user has been told."""
 
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
-        files = self.image_files.files(_paths(row["image"]))
-        images = [{"bytes": None, "path": str(file)} for file in files]
-        if self.decode:
-            images = list(map(datasets.Image().decode_example, images))
-        return {"images": images}
+        """Return the column `images` of a streamed row."""
+        return {"images": self.images(self.paths(row["image"], lambda: row))}
+
+    def paths(self, cell: Any, get_row: Callable[[], dict[str, Any]]) -> list[str | None]:
+        """Return the paths in a cell, with None for each that has no file."""
+        paths = _paths(cell)
+        fileless = self._fileless.among(paths, get_row)
+        if self._untold is not None:
+            self._untold += filter(None, fileless)  # loading has told of those that have no path
+        return [None if path in fileless else path for path in paths]
+
+    def images(self, paths: list[str | None]) -> list[Any]:
+        """Return the image for each path, and None for None. Raises `TraceError` for all that are missing."""
+        wanted = [path for path in paths if path is not None]
+        files = iter(self._image_files.files([*wanted, *self._fileless.doubtful()]))
+        if self._untold:
+            warn(f"{HAS_NO_FILE}, such as {self._untold[0][:200]}. `images` holds None in the place of each.")
+            self._untold = None
+        return [None if path is None else self._image(next(files)) for path in paths]
+
+    def _image(self, file: Path) -> Any:
+        image = {"bytes": None, "path": str(file)}
+        return datasets.Image().decode_example(image) if self._decode else image
 
 
 def _paths(cell: Any) -> list[str]:
     """Return the paths in a cell of the column `image`, which holds none, one or a list."""
     if cell is None:
         return []
-    paths = [cell] if isinstance(cell, str | dict) else list(cell)
+    paths = [cell] if isinstance(cell, str | dict) else [NO_FILE if path is None else path for path in cell]
     if not all(isinstance(path, str) for path in paths):
         raise UsageError(f"The column 'image' holds {str(cell)[:80]}, not paths. Load it as text.")
     return [str(path) for path in paths]

@@ -16,6 +16,8 @@ class Dialogue:
     def __init__(self, flat_turns: Iterable[FlatTurn] = (), tools: Sequence[Tool] = ()) -> None:
         self.flat_turns: list[FlatTurn] = []
         self.placeholders = 0
+        self.result_placeholders: tuple[int, ...] = ()
+        """The numbers of the placeholders that stand in results, from 0."""
         self.step_ends: list[tuple[int, int]] = []
         """For each step, how many flat turns and placeholders there are up to and including its calls."""
         self.broken_calls: list[tuple[int, int]] = []
@@ -31,7 +33,11 @@ class Dialogue:
         role = flat_turn["from"]
         value = flat_turn["value"]
         self.flat_turns.append(flat_turn)
-        self.placeholders += value.count(IMAGE_MARKER)
+        if IMAGE_MARKER in value:
+            before = self.placeholders
+            self.placeholders += value.count(IMAGE_MARKER)
+            if role == "observation":
+                self.result_placeholders += tuple(range(before, self.placeholders))
         if role == "observation" and self._open_step:
             self._open_step.results.append(value)
         elif role in ("user", "observation"):

@@ -31,9 +31,10 @@ class Checked:
     """1 if the record's first turn is its system prompt, which the row holds apart. Otherwise 0."""
     step_ends: tuple[tuple[int, int], ...]
     placeholders: int
+    result_placeholders: tuple[int, ...]
     broken_calls: tuple[tuple[int, int], ...]
     steps_with_joined_result: tuple[int, ...]
-    """These four are as in `Dialogue`."""
+    """These five are as in `Dialogue`."""
     extra: dict[str, Any]
     """The unknown keys outside the turns, by JSON Pointer."""
     turn_extra: tuple[tuple[int, str, Any], ...]
@@ -148,6 +149,7 @@ class Checker:
             offset=self._offset,
             step_ends=tuple(self._dialogue.step_ends),
             placeholders=self._dialogue.placeholders,
+            result_placeholders=self._dialogue.result_placeholders,
             broken_calls=tuple(self._dialogue.broken_calls),
             steps_with_joined_result=self._dialogue.steps_with_joined_result(),
             extra=extra,

@@ -6,7 +6,7 @@ from typing import Any
 from ..jsontext import dumps, loads
 from ..problems import Finding, RecordFault
 from ..trace import FLAT_META_KEYS, META_KEYS, loss_column_as_marks
-from ..turns import function_of, step_id, wrapped
+from ..turns import NO_FILE, function_of, step_id, wrapped
 
 _VERDICTS = {0: False, 1: True, "0": False, "1": True, "false": False, "true": True, "False": False, "True": True}
 _USUAL_TYPES = {
@@ -70,9 +70,13 @@ def coerce_fields(record: dict[str, Any], warnings: list[Finding]) -> dict[str, 
         if _FIRST_SPELLINGS.get(key) in record:  # then this key is one of the record's own
             continue
         value = _coerced_field(key, given)
-        if value is not _UNCHANGED:
+        if value is _UNCHANGED:
+            value = given
+        else:
             warnings.append(Finding(f"$.{key}", _read_as(given, value), f"the type of {key}"))
             record = record | {key: value}
+        if key in _IMAGE_FIELDS and type(value) is list and None in value:  # the row's own check warns of it
+            record = record | {key: [NO_FILE if path is None else path for path in value]}
     return record
 
 

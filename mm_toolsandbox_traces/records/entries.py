@@ -7,6 +7,7 @@ from typing import get_args
 from ..jsontext import loads
 from ..problems import (
     DUPLICATE_ID,
+    FILELESS_IMAGE,
     MISPLACED_IMAGES,
     Finding,
     OnError,
@@ -19,17 +20,19 @@ from ..problems import (
 )
 from ..sources.configs import Part
 from ..trace import UNPLACED, Row, misplacement
-from ..turns import IMAGE_MARKER, step_id
+from ..turns import IMAGE_MARKER, NO_FILE, step_id
 from .checking import Checked, Checker, Rejected
 from .parquet import parquet_tables
 from .schema import Kind
 from .shards import Shard
 from .step_rows import ImagesByRun, count_images_by_run, cut_into_steps, with_arrived_images
+from .tool_images import omits_tool_images, with_gaps
 
 _JOINED_RESULT = (
     "Several calls have only this result, and it is not clear how to split it. It goes to the first call, and counts "
     "as an error if any part is one. Write a turn for each result."
 )
+_NO_PATH = 'An image has no path, and stands in `image` as "". That is right if a tool made it. Otherwise add its path.'
 
 
 @dataclass(slots=True)
@@ -160,6 +163,8 @@ def _entry(shard: Shard, number: int, line: int, size: int, checked: Checked) ->
     if is_step and checked.step_ends:
         row = row | {"step": len(checked.step_ends) - 1}
         row = with_arrived_images(row, checked, lambda: _images_by_run(part))
+    if checked.result_placeholders and omits_tool_images(row, checked):
+        row = row | {"image": with_gaps(row["image"], checked)}
     entry = Entry(shard, line, row["id"], row, size, checked)
     warnings = _warnings(checked, row, part)
     return entry.with_problems("warning", warnings) if warnings else entry
@@ -224,7 +229,7 @@ def _warnings(checked: Checked, row: Row, part: Part) -> list[Finding]:
 
 
 def _image_warnings(row: Row, placeholders: int) -> list[Finding]:
-    if placeholders == len(row["image"]) and not row["extra"]:
+    if placeholders == len(row["image"]) and not row["extra"] and NO_FILE not in row["image"]:
         return []
     refusal = _misplaced_images(row, placeholders)
     if refusal:
@@ -233,4 +238,6 @@ def _image_warnings(row: Row, placeholders: int) -> list[Finding]:
         images = counted(len(row["image"]), "image")
         message = f"There is no {IMAGE_MARKER} for its {images}, so images open the first user turn."
         return [Finding("$.image", f"{message} Add placeholders to put them elsewhere.", "no placeholder")]
+    if NO_FILE in row["image"]:
+        return [Finding(f"$.image[{row['image'].index(NO_FILE)}]", _NO_PATH, FILELESS_IMAGE)]
     return []

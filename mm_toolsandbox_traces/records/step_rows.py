@@ -6,12 +6,14 @@ from typing import NamedTuple
 from ..trace import Row, scenario_of, unplaced_mark
 from ..turns import step_id
 from .checking import Checked
+from .tool_images import omits_tool_images, with_gaps
 
 
 class RunImages(NamedTuple):
     steps: int
     images: int
     placeholders: int
+    omits_tool_images: bool = False
 
 
 ImagesByRun = dict[tuple[str, int | None], RunImages]
@@ -41,14 +43,17 @@ def with_arrived_images(row: Row, checked: Checked, images_by_run: Callable[[], 
 
     `images_by_run` reads a file, so it is called only where the row alone cannot tell.
     """
-    if len(row["image"]) <= checked.placeholders or checked.is_saved:
+    listed = row["image"]
+    may_list_more = len(listed) > checked.placeholders - len(checked.result_placeholders)
+    if not may_list_more or checked.is_saved:
         return row
-    run = images_by_run().get(_run_key(checked.row), RunImages(0, len(row["image"]), checked.placeholders))
-    if not run.placeholders:
+    run = images_by_run().get(_run_key(checked.row), RunImages(0, len(listed), checked.placeholders))
+    images = with_gaps(listed, checked) if run.omits_tool_images else listed
+    if not run.placeholders or len(images) <= checked.placeholders:
         return row
-    more = {"/image": row["image"]} | unplaced_mark(run.images, run.placeholders)
+    more = {"/image": listed} | unplaced_mark(run.images, run.placeholders)
     extra = checked.extra_text(len(row["conversations"]), more)
-    return row | {"image": row["image"][: checked.placeholders], "extra": extra}
+    return row | {"image": images[: checked.placeholders], "extra": extra}
 
 
 def count_images_by_run(records: Iterable[Checked]) -> ImagesByRun:
@@ -56,7 +61,9 @@ def count_images_by_run(records: Iterable[Checked]) -> ImagesByRun:
     found: ImagesByRun = {}
     for checked in records:
         key = _run_key(checked.row)
-        counts = RunImages(len(checked.step_ends), len(checked.row["image"]), checked.placeholders)
+        omits = omits_tool_images(checked.row, checked)
+        images = checked.placeholders if omits else len(checked.row["image"])
+        counts = RunImages(len(checked.step_ends), images, checked.placeholders, omits)
         found[key] = max(counts, found.get(key, counts))
     return found
 

@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from ..images.fileless import FilelessImages
 from ..images.folders import ImageFolders
 from ..images.image_file import check_image
 from ..index.verdicts import Verdict
 from ..output import Output, file_name
 from ..problems import RecordFault, counted, warn
 from ..sources.source import Source
+from ..trace import Trace
 
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".webp", ".bmp", ".avif")
 
@@ -56,6 +58,9 @@ class ImageLinks:
     ) -> None:
         self._folders_by_source = {source.folder: ImageFolders.of(image_dir, source.folder) for source in sources}
         self._all_folders = ImageFolders.of(image_dir, *self._folders_by_source)
+        self._fileless_by_source = {
+            folder: FilelessImages(folders, is_complete=True) for folder, folders in self._folders_by_source.items()
+        }
         self._copy_to = copy_to
         self._images_are_wanted = image_dir is not None or copy_to is not None
         self._url_by_file: dict[Path, str] = {}
@@ -63,8 +68,12 @@ class ImageLinks:
         self._missing: set[str] = set()
         self._refusals: dict[str, str] = {}
 
-    def url(self, source: Source, path: str) -> str | None:
-        """Return the image's URL as seen from a scenario's page, or None if the image cannot be shown."""
+    def urls(self, source: Source, trace: Trace) -> list[str | None]:
+        """Return the URL of each image as seen from a scenario's page, or None for one that cannot be shown."""
+        fileless = self._fileless_by_source[source.folder].in_trace(trace)
+        return [None if path in fileless else self._url(source, path) for path in trace.images]
+
+    def _url(self, source: Source, path: str) -> str | None:
         key = (source.folder, path)
         if key not in self._url_by_source_and_path:
             self._url_by_source_and_path[key] = self._look_up(self._folders_by_source[source.folder], path)
@@ -73,8 +82,11 @@ class ImageLinks:
     def announce(self) -> None:
         """Warn of the images that cannot be shown.
 
-        Having no images at all is the usual case, so missing ones count only if the user asked for images.
+        Having no images at all is the usual case, so missing ones count only if the user asked for images. An
+        image that a tool made never had a file, and its stand-in is no surprise.
         """
+        for fileless in self._fileless_by_source.values():
+            self._missing.update(fileless.doubtful())
         if self._missing and self._images_are_wanted:
             warn(f"The report shows stand-ins. {self._all_folders.missing_message(self._missing)}")
         if self._refusals:

@@ -118,9 +118,10 @@ class _TraceViewer:
     def __init__(self, trace: Trace, run: ComparedRun, links: ImageLinks) -> None:
         self._trace = trace
         self._tools = tool_names(trace.tools)
+        urls = links.urls(run.source, trace)
         self._images = [
-            {"number": number, "path": shown_address(path), "url": links.url(run.source, path)}
-            for number, path in enumerate(trace.images, 1)
+            {"number": position + 1, "path": shown_address(path), "url": urls[position]}
+            for position, path in enumerate(trace.images)
         ]
         self._can_place_images = trace.placeholders == len(trace.images)
         self._images_placed = 0

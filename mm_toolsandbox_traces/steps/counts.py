@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..problems import DUPLICATE_ID, MISPLACED_IMAGES, Problem, UsageError, announce, counted, warn
+from ..images.fileless import HAS_NO_FILE
+from ..problems import DUPLICATE_ID, FILELESS_IMAGE, MISPLACED_IMAGES, Problem, UsageError, announce, counted, warn
 from ..turns import run_id, step_id
 from .plan import CAUSES, PlannedRun
 
@@ -20,6 +21,8 @@ class SelectionCounts:
     """The `id` and the `reason` of each run that is left out."""
     skipped: Counter[str] = field(default_factory=Counter)
     """The steps without loss, by their key in `CAUSES`."""
+    without_image: list[str] = field(default_factory=list)
+    """The ids of the steps, or of the rows, that are lost because their prompt shows an image without a file."""
     unlisted_tools: dict[str, str] = field(default_factory=dict)
     """For each step that was taken and calls a tool that its prompt does not list, the name of that tool."""
 
@@ -29,6 +32,8 @@ class SelectionCounts:
             self.runs += 1
             self.runs_unselected += not planned.is_selected
             self.skipped.update(planned.skipped.values())
+            lost = sorted(number for number, cause in planned.skipped.items() if cause == "no_image")
+            self.without_image += [step_id(planned.run.id, number) for number in lost]
             if planned.left_out:
                 self.left_out.append({"id": planned.run.id, "reason": planned.left_out})
             if planned.steps:
@@ -61,8 +66,13 @@ class SelectionCounts:
         )
 
     def announce(self, problems: Sequence[Problem]) -> None:
-        """Warn of the source's problems, of the steps that call a tool out of nowhere, and of the runs left out."""
+        """Warn of the source's problems, and of what they and the plan did to the result."""
         announce(self._not_told_below(problems))
+        if self.without_image:
+            warn(
+                f"{HAS_NO_FILE}, so the prompts that show it are left out: {len(self.without_image):,} in all, "
+                f"and the first is {self.without_image[0]}. The steps before such an image are kept."
+            )
         if self.unlisted_tools:
             step, tool = next(iter(self.unlisted_tools.items()))
             warn(
@@ -75,7 +85,9 @@ class SelectionCounts:
             warn(f"Left out {counted(len(self.left_out), 'run')}: {names}. The first: {self.left_out[0]['reason']}")
 
     def _not_told_below(self, problems: Sequence[Problem]) -> list[Problem]:
-        """Leave out the problems that the warning on the runs left out gives as its reason."""
+        """Leave out the problems that the warnings on what is left out give as their reasons."""
+        if self.without_image:
+            problems = [problem for problem in problems if problem.cause != FILELESS_IMAGE]
         left_out = [run["id"] for run in self.left_out]
         reasons = [problem for problem in problems if problem.cause in (DUPLICATE_ID, MISPLACED_IMAGES)]
         told = {problem.cause for problem in reasons if run_id(problem.id or "") in left_out[:1]}

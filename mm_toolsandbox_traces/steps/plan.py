@@ -14,6 +14,7 @@ The source is read twice. `make_plan` reads it for the verdicts, which are all t
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 import xxhash
 
@@ -27,7 +28,7 @@ from ..reading.results import has_error
 from ..runs import Run
 from ..sources.source import Source
 from ..templates.chat import to_chat
-from ..trace import Trace, check_images
+from ..trace import Trace, check_images, misplacement
 from ..turns import Step, has_broken_call
 from .context import Context, Contexts, published_tools, read_step_tools
 from .options import Options
@@ -39,6 +40,7 @@ CAUSES = {
     "loops": "it repeats a loop",
     "broken": "one of its calls is broken",
     "empty": "it has neither text nor call",
+    "no_image": "its prompt shows an image that a tool made, which has no file",
     "duplicates": "an earlier step has the same prompt and reply",
     "too_long": "it does not fit in --max-tokens",
     "left_out": "its run is left out",
@@ -117,12 +119,24 @@ class Plan:
                 return planned
             steps, skipped = steps_to_train(planned.run, planned.trace, self.options.skip)
             planned = replace(planned, is_selected=True, steps=steps, skipped=skipped)
+            planned = _skipping(planned, self._steps_without_image(planned), "no_image")
         reason = self.superseded.get(place) or self._why_unusable(planned)
         if reason and self.pinned is not None:
             raise TraceError(f"The held-out run {planned.run.id} can no longer be used: {reason}")
         if reason:
             return replace(_skipping(planned, planned.steps, "left_out"), left_out=reason)
         return planned
+
+    def _steps_without_image(self, planned: PlannedRun) -> list[int]:
+        """Return the steps from the first image without a file on. Without a stage, each row answers for itself."""
+        trace = planned.trace
+        if self.options.stage is None:
+            return []
+        fileless = self.image_paths.fileless.in_trace(trace)
+        if not fileless or misplacement(len(trace.images), trace.placeholders, trace.extra):
+            return []
+        sound = len(list(takewhile(lambda step: set(step.images).isdisjoint(fileless), trace.steps)))
+        return [number for number in planned.steps if number >= sound]
 
     def _why_unusable(self, planned: PlannedRun) -> str | None:
         """Say why a run cannot be made a chat with its images. Without a stage, each format decides that itself."""

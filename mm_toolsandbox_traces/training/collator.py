@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..images.fileless import HAS_NO_FILE
 from ..problems import Problem, RecordFault, TraceError, UsageError, counted, warn
 from ..templates.chat import Chat, to_chat
 from ..templates.probed import ProbedTemplate, Span
@@ -73,6 +74,11 @@ class Collator:
                 f"The row {chat.id} has images, and a tokenizer cannot take them. Load the model's processor with "
                 "AutoProcessor.from_pretrained, or filter out such rows."
             )
+        if any(row["images"][number] is None for number in range(len(chat.images))):
+            raise UsageError(
+                f"{HAS_NO_FILE}, and the row {chat.id} shows it. Use mmts.training_set, which keeps the steps before "
+                'it, or filter out the rows whose "images" hold None.'
+            )
         text, spans = self._template.render(chat)
         shown = text.count(self._image_token) if self._image_token else 0
         if shown != len(chat.images):
@@ -106,7 +112,8 @@ def _check_columns(row: Mapping[str, Any]) -> None:
             f"The images of {row['id']} are tensors, as with_format('torch') makes them, and the processor needs "
             "the images themselves. Leave out with_format: the collator returns tensors."
         )
-    if len(images) != len(row["image"]) or not all(hasattr(image, "convert") for image in images):
+    are_decoded = all(image is None or hasattr(image, "convert") for image in images)
+    if len(images) != len(row["image"]) or not are_decoded:
         raise UsageError(f"The row {row['id']} lacks its decoded images. Load the dataset with image_dir.")
 
 

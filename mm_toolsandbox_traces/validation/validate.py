@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from ..corpus import Corpus
-from ..images.folders import HOW_TO_GET, ImageFolders
-from ..images.image_file import check_image
+from ..images.folders import ImageFolders
 from ..index.index import Index
-from ..problems import OnError, Problem, RecordFault, TraceError, one_for_each_cause
+from ..problems import FILELESS_IMAGE, OnError, Problem, TraceError, one_for_each_cause
 from ..reading.addresses import address_fault
 from ..records.entries import Entry, check_on_error
 from ..records.opening import open_source
@@ -16,8 +15,9 @@ from ..runs import Run
 from ..sources.configs import stored_parts
 from ..sources.source import Source, SourceLike
 from ..trace import CANNOT_EXPORT, Row
-from ..turns import run_id, step_id
+from ..turns import NO_FILE, run_id, step_id
 from .agreement import bucket_disagreements, run_disagreements, scenario_disagreements
+from .images import ImageCheck
 from .per_step import StepCheck
 
 SKIPPED = "Skipped. "
@@ -60,16 +60,19 @@ def validate(
     folders = None
     if image_dir is not None:
         folders = ImageFolders.of(image_dir, opened.folder)
-    validator = Validator(opened, on_error, student)
+    validator = Validator(opened, on_error, student, folders)
     for _ in validator.read_all():
         pass
-    return validator.result(folders)
+    return validator.result()
 
 
 class Validator(Corpus):
     """A corpus that keeps every problem, and compares the files with each other. Call `read_all`, then `result`."""
 
-    def __init__(self, source: Source, on_error: OnError, student: str | None) -> None:
+    def __init__(
+        self, source: Source, on_error: OnError, student: str | None, folders: ImageFolders | None = None
+    ) -> None:
+        """With `folders`, every image is checked too."""
         check_on_error(on_error)
         super().__init__(source, "skip", student)
         self.skipped: list[Problem] = []
@@ -79,8 +82,7 @@ class Validator(Corpus):
         self._step_checks = {model: StepCheck() for model in source.models}
         self._not_exportable: list[str] = []
         self._first_step_ids: set[str] = set()
-        self._first_uses: dict[str, Problem] = {}
-        """Where each image is first used, as an error that has no message yet."""
+        self._images = ImageCheck(folders, source)
 
     def read_all(self) -> Iterator[Entry | Run]:
         """Check and yield every stored record, and yield every run, in one pass."""
@@ -88,12 +90,12 @@ class Validator(Corpus):
             if isinstance(found, Entry) and found.row:
                 self._check_step_id(found, found.row)
                 self._compare_grains(found, found.row)
-                self._note_first_uses(found, found.row)
-                self._check_exportable(found, found.row)
+                fileless = self._images.add(found, found.row)
+                self._check_exportable(found, found.row, fileless)
             yield found
 
-    def result(self, folders: ImageFolders | None = None) -> Validation:
-        """Run the checks that need all records, and with `folders` check the images. Return all that was found."""
+    def result(self) -> Validation:
+        """Run the checks that need all records, and return all that was found."""
         # A record with an error is as good as absent, and would only set off the comparisons as well.
         has_every_record = not self.skipped
         if has_every_record:
@@ -104,9 +106,7 @@ class Validator(Corpus):
             index_problems = list(_index_problems(self.index, compare=has_every_record))
             self.problems += index_problems
 
-        problems = list(self.problems)
-        if folders is not None:
-            problems += _image_problems(folders, self._first_uses)
+        problems = [*self.problems, *self._images.problems()]
         return Validation(
             records=self._record_count,
             problems=one_for_each_cause(problems),
@@ -146,12 +146,7 @@ class Validator(Corpus):
         elif part.model in self.source.traces["per_step"] and not self.source.is_lone_file:
             self._step_checks[part.model].add_run(row)
 
-    def _note_first_uses(self, entry: Entry, row: Row) -> None:
-        for position, path in enumerate(row["image"]):
-            if path not in self._first_uses:
-                self._first_uses[path] = entry.problem("error", f"$.image[{position}]", "")
-
-    def _check_exportable(self, entry: Entry, row: Row) -> None:
+    def _check_exportable(self, entry: Entry, row: Row, fileless: list[str]) -> None:
         """Note the row's run if an export would refuse it for its images."""
         part = entry.shard.part
         if part.whole_runs:  # its run is checked in the full file
@@ -159,9 +154,10 @@ class Validator(Corpus):
         is_refused = any(problem.path == "$.image" and CANNOT_EXPORT in problem.message for problem in entry.problems)
         for position, path in enumerate(row["image"]):
             refusal = address_fault(path)
-            if refusal:
+            if refusal and path not in fileless:
                 is_refused = True
-                self.problems.append(entry.problem("warning", f"$.image[{position}]", refusal, "refused path"))
+                cause = FILELESS_IMAGE if path == NO_FILE else "refused path"
+                self.problems.append(entry.problem("warning", f"$.image[{position}]", refusal, cause))
         if is_refused:
             self._not_exportable.append(row["id"] if part.grain == "full" else run_id(row["id"]))
 
@@ -196,15 +192,3 @@ def _disagreements(index: Index, name: str) -> Iterable[Problem]:
     if name == "scenarios":
         return scenario_disagreements(index, table)
     return run_disagreements(index, table)
-
-
-def _image_problems(folders: ImageFolders, first_uses: dict[str, Problem]) -> Iterator[Problem]:
-    """Yield an error for each image that is missing or does not decode, at the place of its first use."""
-    for path, first_use in first_uses.items():
-        try:
-            file = folders.find(path)
-            if file is None:
-                raise RecordFault(f"The image {path} is missing. {HOW_TO_GET}")
-            check_image(file, decode=True)
-        except RecordFault as fault:
-            yield replace(first_use, message=fault.message)

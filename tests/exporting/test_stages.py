@@ -204,13 +204,24 @@ def test_the_airline_runs(real, tmp_path, config, options, steps, count):
     assert (done.steps.trained, done.rows_out) == (steps, count)
 
 
-def test_stored_steps_answer_for_their_run(tmp_path):
-    """A tool made the second image, which has no path. Each row looks sound, but would show b.png too early."""
-    said = [("user", "<ImageHere>"), CALL, ("observation", "<ImageHere>"), DONE, ("user", "<ImageHere>")]
-    folder = write_dataset(tmp_path / "in", [run(*said, image=["a.png", "b.png"]), run(ASK, DONE, rep=1)])
+def stored_steps(folder, more):
+    """A run with a path only for each of the user's two images. Its second row looks sound, but has b.png too early."""
+    said = [("user", "<ImageHere>"), CALL, ("observation", "<ImageHere>"), DONE, ("user", "<ImageHere>" + more)]
+    write_dataset(folder, [run(*said, image=["a.png", "b.png"]), run(ASK, DONE, rep=1)])
     steps = [run(*said[: 2 * n + 2], id=f"r_step{n}", image=["a.png", "b.png"][: n + 1]) for n in (0, 1)]
     write_jsonl(folder / "data/per_step/teacher.jsonl", [*steps, run(ASK, DONE, rep=1, id="other_step0")])
-    with pytest.raises(mmts.TraceError, match="Its run has 2 images but 3 placeholders"):
+    return folder
+
+
+def test_a_stored_step_never_shows_a_later_image_in_the_place_of_a_tools(tmp_path):
+    with pytest.warns(mmts.TraceWarning, match="a tool made has no file|Cannot find"):
+        done = mmts.export(stored_steps(tmp_path / "in", ""), to="trl", out=tmp_path / "out").configs["per_step"]
+    assert (done.rows_out, [row["id"] for row in done.dropped]) == (2, ["r_step1"])
+
+
+def test_stored_steps_answer_for_their_run(tmp_path):
+    folder = stored_steps(tmp_path / "in", "<ImageHere>")
+    with pytest.raises(mmts.TraceError, match="Its run has 2 images but 4 placeholders"):
         mmts.export(folder, to="trl", out=tmp_path / "out")
     with pytest.warns(mmts.TraceWarning, match=r"Left out 1 run: r\."):
         assert mmts.export(folder, to="trl", out=tmp_path / "out", on_error="skip").configs["per_step"].rows_out == 1

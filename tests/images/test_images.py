@@ -71,6 +71,7 @@ def test_the_order_of_the_folders(images, tmp_path):
     "path",
     ["../secret.png", "a/../../secret.png", "..\\secret.png", "C:\\a.png", "https://example.invalid/a.png", "a\0", ""],
 )
+@pytest.mark.filterwarnings("ignore:.*An image has no path")
 def test_paths_that_lead_elsewhere_are_refused(images, tmp_path, path, streaming):
     save(tmp_path / "secret.png")
     with pytest.raises(mmts.TraceError, match="The image path"):

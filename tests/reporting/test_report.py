@@ -71,11 +71,13 @@ def test_nothing_but_images_inside_the_image_folder_is_copied(tmp_path):
 def test_a_image_stands_with_the_step_whose_result_brought_it(tmp_path):
     dialogue = turns(("user", "<ImageHere>"), ("function_call", call()), ("observation", "Cut: <ImageHere>"))
     records = [record(image=["a", "b"], conversations=dialogue), record(rep=1, image=["a"], conversations=dialogue)]
+    records.append(record(rep=2, image=["a", "b", "c"], conversations=dialogue))
     runs = runs_of(mmts.report(write_dataset(tmp_path / "source", records), out=tmp_path / "report"), "s1")
     (step,) = runs["qwen/0"]["trace"]["turns"][0]["steps"]
     assert (step["results"][0]["text"], step["images"][0]["path"]) == ("Cut: [image 2]", "b")
-    assert first_images(runs["qwen/1"]) == []
-    assert [image["path"] for image in runs["qwen/1"]["trace"]["unplaced"]] == ["a"]
+    assert [image["path"] for image in first_images(runs["qwen/1"])] == ["a"]
+    assert first_images(runs["qwen/2"]) == []
+    assert [image["path"] for image in runs["qwen/2"]["trace"]["unplaced"]] == ["a", "b", "c"]
 
 
 def test_no_scenario_name_leads_out_of_the_folder_or_onto_another_page(tmp_path):

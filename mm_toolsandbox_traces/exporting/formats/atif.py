@@ -12,10 +12,11 @@ from ...sources.sample import SAMPLE_NOTICE
 from ...templates.chat import Changes
 from ...templates.messages import content_parts
 from ...trace import Trace, check_images
-from ...turns import IMAGE_MARKER, Call, Step, UserTurn, has_broken_call, wrapped
+from ...turns import IMAGE_MARKER, NO_FILE, Call, Step, UserTurn, has_broken_call, wrapped
 from .target import ViewerFormat
 
 _MEDIA_TYPES = {".jpg": "jpeg", ".jpeg": "jpeg", ".png": "png", ".gif": "gif", ".webp": "webp"}
+_NO_FILE_TEXT = "[image without a file]"
 
 
 def to_atif(trace: Trace, image_files: Sequence[str]) -> Json:
@@ -51,7 +52,11 @@ def _convert(trace: Trace, image_paths: ImagePaths, is_invented: bool) -> tuple[
     changes = Changes()
     if any(map(has_broken_call, trace.steps)):
         changes.note("a call whose arguments are broken has them in extra.raw_arguments")
-    trajectory = to_atif(trace, image_paths.of(trace.images))
+    fileless = image_paths.fileless.in_trace(trace)
+    if fileless:
+        changes.note(f"an image that has no file is written as the text {_NO_FILE_TEXT}")
+    files = iter(image_paths.of([path for path in trace.images if path not in fileless]))
+    trajectory = to_atif(trace, [NO_FILE if path in fileless else next(files) for path in trace.images])
     if is_invented:  # a viewer shows the file alone
         trajectory["notes"] = SAMPLE_NOTICE
     return trajectory, changes
@@ -96,6 +101,8 @@ def _content(text: str, images: Iterator[Json]) -> str | list[Json]:
 
 
 def _image_part(path: str, trace_id: str) -> Json:
+    if path == NO_FILE:
+        return {"type": "text", "text": _NO_FILE_TEXT}
     kind = _MEDIA_TYPES.get(posixpath.splitext(path)[1].lower())
     if kind is None:
         message = f"ATIF takes only .jpg, .png, .gif and .webp images, and not {path[:200]!r}. Convert it."

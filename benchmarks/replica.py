@@ -6,6 +6,7 @@ except bucket_vs_*. Code must not rely on the invented parts.
 
     replica.py OUT                                  about 385 MB
     replica.py OUT --scale 0.05 --images small      quick, same row counts
+    replica.py OUT --scenarios 4 --dialect tagged   a few runs, written in another way (see dialects.py)
 """
 
 import argparse
@@ -14,6 +15,8 @@ import itertools
 import json
 import random
 from pathlib import Path
+
+from dialects import DIALECTS, dumps
 
 FACTS = Path(__file__).resolve().parent / "facts"
 # model: (per-step rows, reasoning source). The card gives no count for Kimi.
@@ -30,6 +33,7 @@ PIXELS = {
     "omnidocbench": (1654, 2339), "infographicvqa": (1200, 4800),
 }  # fmt: skip
 SEARCH = "api_docs_search_api_docs"
+TOOL_IMAGE = '"ImageResult(image_id=9)" Image9: <ImageHere>.'
 KINDS = ["string", "integer", "number", "boolean", "array"]
 
 
@@ -120,32 +124,10 @@ class Inventor:
         return [self.tools[name] for name in names], events
 
 
-def dumps(value):
-    return json.dumps(value, ensure_ascii=False)
-
-
-def card_turns(step):
-    """The card's example: text in an assistant turn, then one turn per call and per result."""
-    text = " ".join(filter(None, [step["think"] and f"<think>{step['think']}</think>", step["say"]]))
-    action = [("assistant", text)] if text else []
-    action += [("function_call", dumps(call)) for call in step["calls"]]
-    return action, [("observation", result) for result in step["results"]]
-
-
-def alternating_turns(step):
-    """Strictly alternating turns: reasoning, text and calls share one function_call turn."""
-    think = step["think"] and f"<think>\n{step['think']}\n</think>\n\n"
-    calls, results = step["calls"], step["results"]
-    if not calls:
-        return [("assistant", think + step["say"])], []
-    body = dumps(calls if len(calls) > 1 else calls[0])
-    if step["say"]:
-        body = f"{step['say']}\n\n<tool_call>{body}</tool_call>"
-    merged = [dumps(results)] if len(results) > 1 else results
-    return [("function_call", think + body)], [("observation", result) for result in merged]
-
-
-DIALECTS = {"card": (card_turns, lambda tools: tools), "alternating": (alternating_turns, dumps)}
+def gets_image(scenario, number, step):
+    """Tell whether a tool answers this step with an image. One does, once, in about half of the scenarios."""
+    has_sound_result = bool(step["results"]) and not step["results"][0].startswith("NameError")
+    return int(scenario[-4:]) % 2 == 1 and number == 3 and has_sound_result
 
 
 def read_csv(path):
@@ -163,9 +145,11 @@ def write_csv(path, rows):
 def write_model(out, model, inventor, dialect, scenarios, buckets):
     """Write one model's two files and return its rows of the runs table."""
     total, reasoning_source = MODELS[model]
-    to_turns, encode_tools = DIALECTS[dialect]
-    verdicts = [row for row in read_csv(FACTS / "verdicts.csv") if row["model"] == model]
-    full, per_step = (out / "data" / kind / f"{model}.jsonl" for kind in ("full", "per_step"))
+    all_verdicts = [row for row in read_csv(FACTS / "verdicts.csv") if row["model"] == model]
+    verdicts = [row for row in all_verdicts if row["scenario"] in scenarios]
+    total = total * len(verdicts) // len(all_verdicts)
+    file = f"{dialect.file_names.get(model, model)}.jsonl"
+    full, per_step = (out / "data" / kind / file for kind in ("full", "per_step"))
     rows = []
     with full.open("w", encoding="utf-8") as runs, per_step.open("w", encoding="utf-8") as steps:
         for verdict, count in zip(verdicts, inventor.step_counts(len(verdicts), total), strict=True):
@@ -178,14 +162,19 @@ def write_model(out, model, inventor, dialect, scenarios, buckets):
             }  # fmt: skip
             record = {
                 "id": f"{name}_{model}_rep{rep}", "image": [], "system": inventor.system,
-                "tools": encode_tools(tools), "conversations": [], "meta": meta,
+                "tools": dumps(tools) if dialect.tools_as_text else tools, "conversations": [], "meta": meta,
             }  # fmt: skip
             for k, (user, images, step) in enumerate(events):
-                action, results = to_turns(step)
+                shows_image = dialect.tool_image is not None and gets_image(name, k, step)
+                if shows_image:
+                    step["results"][0] = TOOL_IMAGE
+                action, results = dialect.turns(step)
                 record["image"] += images
                 opening = [("user", user)] if user else []
                 record["conversations"] += [{"from": f, "value": v} for f, v in opening + action]
-                steps.write(dumps({**record, "id": f"{record['id']}_step{k}"}) + "\n")
+                steps.write(dumps({**record, "id": f"{record['id']}_step{dialect.first_step + k}"}) + "\n")
+                if shows_image:
+                    record["image"] += dialect.tool_image
                 record["conversations"] += [{"from": f, "value": v} for f, v in results]
             runs.write(dumps(record) + "\n")
             rows.append({
@@ -197,7 +186,7 @@ def write_model(out, model, inventor, dialect, scenarios, buckets):
     return rows
 
 
-def write_index(folder, runs, scenarios, buckets, inventor):
+def write_index(folder, runs, scenarios, buckets, inventor, dialect):
     def status(scenario, model):
         marks = [run["pass"] for run in runs if (run["scenario"], run["model"]) == (scenario, model)]
         if len(marks) < 3:
@@ -205,15 +194,18 @@ def write_index(folder, runs, scenarios, buckets, inventor):
         return {0: "fail", 3: "stable"}.get(sum(marks), "unstable")
 
     keys = ("scenario", "dataset_type", "challenge_type", "image_arrival")
-    strata = [{key: scenario[key] for key in keys} for scenario in scenarios.values()]
+    columns = {key: key for key in keys} | {"dataset_type": dialect.type_column}
+    strata = [{columns[key]: scenario[key] for key in keys} for scenario in scenarios.values()]
     table = [
         {**row, **{f"{m}_status": status(row["scenario"], m) for m in MODELS}, **buckets[row["scenario"]]}
         for row in strata
     ]
     write_csv(folder / "scenarios.csv", table)
+    runs = [run | {"model": dialect.table_names.get(run["model"], run["model"])} for run in runs]
     write_csv(folder / "runs.csv", runs)
     write_csv(folder / "results.csv", [{**run, "judge_reasoning": f'"{inventor.text(30)}",\nend'} for run in runs])
-    (folder / "scenarios.json").write_text(json.dumps(strata, indent=1), encoding="utf-8")
+    listing = strata if dialect.json_has_strata else {"seed": 0, "scenarios": list(scenarios)}
+    (folder / "scenarios.json").write_text(json.dumps(listing, indent=1), encoding="utf-8")
     lines = ["# Buckets", "", "| Scenario | vs Opus | Why Qwen fails |", "|---|---|---|"]
     lines += [
         f"| {row['scenario']} | {row['bucket_vs_opus55']} | {inventor.text(18)} |"
@@ -244,17 +236,20 @@ def main():
     parser.add_argument("--dialect", choices=DIALECTS, default="card")
     parser.add_argument("--scale", type=float, default=1.0, help="length of the texts")
     parser.add_argument("--images", choices=["small", "full"], help="also write OUT/images (needs Pillow)")
+    parser.add_argument("--scenarios", type=int, help="write only the first so many")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
 
     scenarios = {s["scenario"]: s for s in json.loads((FACTS / "scenarios.json").read_text(encoding="utf-8"))}
     buckets = {row["scenario"]: row for row in read_csv(FACTS / "buckets.csv")}
     tool_names = sorted({name for s in scenarios.values() for name in s["expected_tools"]})
+    scenarios = dict(itertools.islice(scenarios.items(), args.scenarios))
+    dialect = DIALECTS[args.dialect]
     inventor = Inventor(args.seed, args.scale, tool_names)
     for folder in ("data/full", "data/per_step", "index"):
         (args.out / folder).mkdir(parents=True, exist_ok=True)
-    runs = [row for m in MODELS for row in write_model(args.out, m, inventor, args.dialect, scenarios, buckets)]
-    write_index(args.out / "index", runs, scenarios, buckets, inventor)
+    runs = [row for m in MODELS for row in write_model(args.out, m, inventor, dialect, scenarios, buckets)]
+    write_index(args.out / "index", runs, scenarios, buckets, inventor, dialect)
     if args.images:
         write_images(args.out / "images", scenarios, shrink=1 if args.images == "full" else 10)
 

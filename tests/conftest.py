@@ -50,12 +50,12 @@ def make_replica(tmp_path_factory):
     """The invented stand-in for the dataset, with its real row counts and short texts. Do not change it."""
     made = {}
 
-    def make(dialect="card", scale=0.02):
-        if (dialect, scale) not in made:
-            folder = made[dialect, scale] = tmp_path_factory.mktemp(f"replica-{dialect}")
-            options = ["--dialect", dialect, "--scale", str(scale), "--images", "small"]
+    def make(dialect="card", scale=0.02, scenarios=30):
+        options = ("--dialect", dialect, "--scale", str(scale), "--scenarios", str(scenarios), "--images", "small")
+        if options not in made:
+            folder = made[options] = tmp_path_factory.mktemp(f"replica-{dialect}")
             subprocess.run([sys.executable, ROOT / "benchmarks/replica.py", folder, *options], check=True)
-        return made[dialect, scale]
+        return made[options]
 
     return make
 

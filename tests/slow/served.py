@@ -26,7 +26,7 @@ ALTERED = "broken_|two_users|two_assistants|user_(after|before)|no_result|starts
 
 
 def served_steps(
-    source, config, all_runs=False, skip=("errors", "loops", "broken"), reasoning="served", tools="discovered"
+    source, config, all_runs=False, skip=("errors", "loops", "broken", "empty"), reasoning="served", tools="discovered"
 ):
     """For each step that must carry loss, in order: its messages, with the reply last, and its tools."""
     left_out = {
@@ -36,8 +36,8 @@ def served_steps(
         if (all_runs or trace.meta["pass"]) and (config or trace.meta["model"] != "qwen"):
             yield from (
                 (trace, *_context(trace, number, reasoning, tools))
-                for number in range(len(trace.steps))
-                if (trace.id, number) not in left_out
+                for number, step in enumerate(trace.steps)
+                if (trace.id, number) not in left_out and (step.text or step.calls or "empty" not in skip)
             )
 
 

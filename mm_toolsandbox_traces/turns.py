@@ -7,6 +7,8 @@ from itertools import chain, repeat
 from typing import Any
 
 IMAGE_MARKER = "<ImageHere>"
+IMAGE_ID_LABEL = "image_id: "
+"""With the id, MM-ToolSandbox sends this before each image, as a text part of its own."""
 NO_FILE = ""
 """The path of an image that has no file, as when a tool made it."""
 
@@ -94,6 +96,10 @@ def steps_of(turns: Iterable[Turn]) -> list[Step]:
 
 def has_broken_call(step: Step) -> bool:
     return any(call.is_broken for call in step.calls)
+
+
+def has_null_argument(step: Step) -> bool:
+    return any(None in call.arguments.values() for call in step.calls if isinstance(call.arguments, dict))
 
 
 def texts_of(turns: Iterable[Turn]) -> Iterator[str]:

@@ -29,17 +29,17 @@ def test_the_dialogue(run, tmp_path, out):
     assert (whole.id, whole.system, whole.tools) == ("scenario_0001_m_rep0", "Help the user.", TOOLS)
     assert (whole.meta["pass"], whole.meta["sandbox_commit"], whole.meta["n_steps"]) == (True, "abc123", 5)
     assert whole.turns == [
-        UserTurn("Read these.\nimage_id: 1\n<ImageHere>\nimage_id: 2\n<ImageHere>"),
+        UserTurn("Read these.image_id: 1<ImageHere>image_id: 2<ImageHere>"),
         Step(
             "Crop first.",
             "One moment.",
             [Call("crop_image", {"image_id": 1}), Call("execute_code", {"code": "1 + 1"})],
-            ['"ImageResult(image_id=3)"\nimage_id: 3\n<ImageHere>', '"2"'],
+            ['"ImageResult(image_id=3)"image_id: 3<ImageHere>', '"2"'],
         ),
         Step("Now answer.", "They say OPEN."),
-        UserTurn("And this?\nimage_id: 0\n<ImageHere>"),
+        UserTurn("And this?image_id: 0<ImageHere>"),
         Step("Show it.", "Let me show you.", [Call("show_image_to_user", {"image_id": 0})], ["null"]),
-        Step(text="Here it is."),
+        Step(text="Here it is.", loss=False),
         Step("Easy.", "It says CLOSED."),
     ]
     (made,) = (out / "images/m").iterdir()

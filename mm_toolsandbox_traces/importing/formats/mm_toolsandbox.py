@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from msgspec.structs import asdict
 
 from ...problems import UsageError
+from ...turns import IMAGE_ID_LABEL
 from ..imported_run import Cells, ImportedRun, ImportFormat, ImportOptions
 from ..input_files import InputReader, as_type, first_object, visible_files
 from ..run_folder import SUMMARY, conversation_files, read_run_folder, without_logs
@@ -51,6 +52,7 @@ class _Perspective(Struct):
 class _Extras(Struct):
     reasoning_trace: str | None = None
     claude_extended_thinking: str | None = None
+    finish_reason: str | None = None
 
 
 class _Envelope(Struct):
@@ -112,9 +114,10 @@ def read(path: Path, options: ImportOptions, reader: InputReader) -> Iterator[Im
             where = "$.messages"
         image_paths = _image_paths_by_label(scenarios.load(run.scenario))
         messages = _agent_messages(conversation.messages, where, reader)
-        for message in messages:
-            message["content"] = _with_image_paths(message.get("content"), image_paths)
-        run.trace = reader.read_chat({"messages": messages, "tools": conversation.tools})
+        images: list[str] = []
+        for message in filter(_shows_image, messages):  # the model sees such parts with nothing between them
+            message["content"] = reader.read_content(_with_image_paths(message["content"], image_paths), images)
+        run.trace = reader.read_chat({"conversations": messages, "image": images, "tools": conversation.tools})
 
     for run in read_run_folder(path, reader, _add_scores, add_dialogue):
         run.strata = _strata_of(scenarios.load(run.scenario))
@@ -218,6 +221,8 @@ def _agent_messages(logged_messages: list[Any], where: str, reader: InputReader)
         reasoning = extras.reasoning_trace or extras.claude_extended_thinking
         if reasoning:
             message["reasoning"] = reasoning
+        if _is_text_of_a_tool(message, extras, messages):
+            message["loss"] = False
         # The Responses API agent stores the text and the calls of one response as two messages.
         has_only_calls = message.get("tool_calls") and not message.get("content") and not reasoning
         if has_only_calls and _ends_in_reply_without_calls(messages):
@@ -233,6 +238,19 @@ def _is_the_agents(envelope: _Envelope) -> bool:
     return envelope.role in _AGENT_ROLES and "agent" in envelope.perspective.views and not is_script
 
 
+def _is_text_of_a_tool(message: dict[str, Any], extras: _Extras, earlier: list[dict[str, Any]]) -> bool:
+    """Tell whether a tool said this in the agent's name, as `show_image_to_user` does, before its result came."""
+    if message["role"] != "assistant" or message.get("tool_calls") or extras.finish_reason is not None:
+        return False
+    results = 0
+    for before in reversed(earlier):
+        calls = before.get("tool_calls")
+        if before["role"] == "user" or calls:
+            return isinstance(calls, list) and results < len(calls)
+        results += before["role"] == "tool"
+    return False
+
+
 def _ends_in_reply_without_calls(messages: list[dict[str, Any]]) -> bool:
     if not messages:
         return False
@@ -246,14 +264,19 @@ def _image_paths_by_label(scenario: _Scenario) -> dict[str, str]:
     for number, path in enumerate(scenario.image_paths or ()):
         is_absolute = bool(PureWindowsPath(path).root)  # it knows both kinds of slash
         if not is_absolute:
-            paths[f"image_id: {number}"] = path
+            paths[f"{IMAGE_ID_LABEL}{number}"] = path
     return paths
 
 
-def _with_image_paths(content: Any, paths_by_label: dict[str, str]) -> Any:
-    """Give each image that is a file of the benchmark its path. The text part before it says which one it is."""
+def _shows_image(message: dict[str, Any]) -> bool:
+    content = message.get("content")
     if not isinstance(content, list) or not all(isinstance(part, dict) for part in content):
-        return content
+        return False
+    return any(part.get("type") == "image_url" for part in content)
+
+
+def _with_image_paths(content: list[dict[str, Any]], paths_by_label: dict[str, str]) -> list[dict[str, Any]]:
+    """Give each image that is a file of the benchmark its path. The text part before it says which one it is."""
     parts = []
     announced_path = None
     for part in content:

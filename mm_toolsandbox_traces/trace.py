@@ -26,6 +26,8 @@ UNPLACED = "/mmts/unplaced"
 """On a step whose run has images and placeholders that differ in number: both numbers."""
 KEEPS_REASONING = "/mmts/keeps_reasoning"
 """On a training row in which every step has a think block, and not only those since the user last spoke."""
+KEEPS_TURNS_APART = "/mmts/keeps_turns_apart"
+"""On a training row that is laid out as a harness sends it, so that the turns between two steps are not joined."""
 
 CANNOT_EXPORT = "cannot be exported or collated"
 

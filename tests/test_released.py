@@ -9,8 +9,12 @@ from tests.conftest import ROOT
 from . import surface
 
 RELEASED = json.loads((ROOT / "tests/released.json").read_text())
-# The released default gave a wrong result: it trained on replies that were cut off inside their reasoning.
-NEW_DEFAULTS = {"*, skip=('errors', 'loops', 'broken')": "*, skip=('errors', 'loops', 'broken', 'empty')"}
+NEW_DEFAULTS = {
+    # The released default gave a wrong result: it trained on replies that were cut off inside their reasoning.
+    "*, skip=('errors', 'loops', 'broken')": "*, skip=('errors', 'loops', 'broken', 'empty')",
+    # None still means `served`, unless the call names a harness, which no released program does.
+    "*, reasoning='served'": "*, reasoning=None",
+}
 
 
 @pytest.mark.parametrize("name", RELEASED["names"])

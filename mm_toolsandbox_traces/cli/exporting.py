@@ -23,6 +23,8 @@ def export(
     predictions: Annotated[
         str | None, Option("--predictions", metavar="FILE", help="For dpo: the replies from `mmts replay`.")
     ] = None,
+    harness: options.HarnessOption = None,
+    scenario_dir: options.ScenarioDirOption = None,
     reasoning: options.ReasoningOption = None,
     tools: options.ToolsOption = None,
     skip: options.SkipOption = None,

@@ -33,6 +33,12 @@ OnErrorOption = Annotated[
 ConfigsArgument = Annotated[
     list[str] | None, Argument(metavar="[CONFIG]...", help="Whose runs to take, such as full_opus. Default: see above.")
 ]
+HarnessOption = Annotated[
+    str | None, Option("--harness", metavar="NAME", help="mm-toolsandbox: lay the prompts out as it sends them.")
+]
+ScenarioDirOption = Annotated[
+    str | None, Option("--scenario-dir", metavar="DIR", help="With --harness: the benchmark's scenario files.")
+]
 ReasoningOption = Annotated[
     str | None,
     Option(
@@ -45,7 +51,7 @@ ToolsOption = Annotated[
 ]
 SkipOption = Annotated[
     str | None,
-    Option("--skip", metavar="LIST", help="Steps to skip: any of errors,loops,broken,empty,duplicates, or none."),
+    Option("--skip", metavar="LIST", help="Steps to skip: any of errors,loops,broken,empty,nulls,duplicates, or none."),
 ]
 PassedOption = Annotated[bool, Option("--passed", help="Only runs that passed.")]
 FailedOption = Annotated[bool, Option("--failed", help="Only runs that failed.")]

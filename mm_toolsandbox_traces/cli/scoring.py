@@ -41,6 +41,8 @@ def replay(
         str | None, Option("--extra-body", metavar="JSON", help='More keys for each request, such as {"top_k": 20}.')
     ] = None,
     timeout: Annotated[float, Option("--timeout", metavar="SECONDS", help="How long to wait for a reply.")] = 600,
+    harness: options.HarnessOption = None,
+    scenario_dir: options.ScenarioDirOption = None,
     reasoning: options.ReasoningOption = None,
     tools: options.ToolsOption = None,
     skip: options.SkipOption = None,

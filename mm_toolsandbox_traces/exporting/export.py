@@ -13,7 +13,7 @@ from ..records.opening import open_source_or_dataset
 from ..sources.source import SourceLike
 from ..sources.terms import terms_of
 from ..steps.like import holdout_note
-from ..steps.options import Options, Reasoning, Stage, ToolListing
+from ..steps.options import Harness, Options, Reasoning, Stage, ToolListing
 from ..steps.plan import Plan, make_plan
 from ..templates import qwen35
 from ..training.examples import ExampleMaker
@@ -23,7 +23,7 @@ from .formats.target import OUR_WORDS, ChatFormat, Target, ViewerFormat
 from .holdout_log import HoldoutLog
 from .manifest import Manifest
 from .plain import gives_steps, write_plain
-from .recipe import write_recipes
+from .recipe import FOR_OTHER_FAMILIES, write_recipes
 from .staged import write_stage
 
 
@@ -34,6 +34,8 @@ def export(
     to: str,
     out: str | os.PathLike[str],
     stage: Stage | None = None,
+    harness: Harness | None = None,
+    scenario_dir: str | os.PathLike[str] | None = None,
     reasoning: Reasoning | None = None,
     tools: ToolListing | None = None,
     skip: str | Iterable[str] | None = None,
@@ -65,10 +67,13 @@ def export(
         to: `llamafactory`, `trl`, `swift`, `mmdu`, `atif` or `hub-traces`.
         out: The folder to write. An earlier export in it is replaced, and other files are kept.
         stage: `sft`, `kto`, `dpo` or `grpo`: one file, in which each step has the prompt that it will be served.
-        reasoning: What the history keeps: `served` (the default under a stage), `keep`, `last` or `drop`.
+        harness: `mm-toolsandbox` lays each prompt out as that benchmark sends it.
+        scenario_dir: With `harness`: the benchmark's folder of scenario files, which give each image its id.
+        reasoning: What the history keeps: `served` (the default under a stage), `keep`, `last` or `drop`. With
+            `harness`, `drop` (the default) or `last`.
         tools: Which tools a step lists: `discovered` (the default under a stage) or `listed`.
         skip: The steps without loss: any of `errors`, `loops`, `broken`, `empty` (these four are the default under a
-            stage) and `duplicates`.
+            stage), `nulls` and `duplicates`.
         predictions: For `dpo`: the replies that `replay` sampled.
         passed: Only runs that passed. It is the default of every stage but `kto`.
         failed: Only runs that failed.
@@ -86,8 +91,10 @@ def export(
     options = Options.from_arguments(locals())  # without a stage, the defaults leave each row as it is stored
     target = _target(to, options)
     keeps_paths = isinstance(target, ChatFormat) and target.keeps_paths and tokenizer is None and image_dir is None
-    plan = make_plan(open_source_or_dataset(source, revision=revision, token=token), options, keeps_paths=keeps_paths)
-    maker = ExampleMaker(plan, token)
+    opened = open_source_or_dataset(source, revision=revision, token=token)
+    plan = make_plan(opened, options, keeps_paths=keeps_paths, for_viewer=isinstance(target, ViewerFormat))
+    is_collated = isinstance(target, ChatFormat) and stage in target.collated_stages
+    maker = ExampleMaker(plan, token, is_collated=is_collated)
     manifest = _new_manifest(plan, to, maker.counter)
     holdout_log = HoldoutLog() if stage and plan.holdout else None
 
@@ -98,6 +105,7 @@ def export(
             write_plain(output, manifest, plan, maker, target)
         if holdout_log:
             output.details["holdout"] = holdout_note(plan, holdout_log.held_out_runs)
+        manifest.not_as_harness = maker.counts.not_as_harness()
         manifest.images_missing = [] if keeps_paths else sorted(plan.image_paths.missing)
         errors = [problem for problem in plan.corpus.problems if problem.severity == "error"]
         manifest.skipped_records = list(dict.fromkeys(map(str, errors)))
@@ -111,6 +119,9 @@ def export(
 
     maker.counts.announce(plan.corpus.problems)
     _warn_of_gaps(manifest, target, str(output.target))
+    has_recipe = isinstance(target, ChatFormat) and target.recipe
+    if has_recipe and not is_collated and maker.counter and maker.counter.is_of_other_family:
+        warn(f"{tokenizer} is of another family than Qwen3.5, whose markup the rows have. {FOR_OTHER_FAMILIES}")
     if holdout_log:
         holdout_log.warn()
     return manifest

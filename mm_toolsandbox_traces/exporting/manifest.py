@@ -89,3 +89,5 @@ class Manifest:
     """Under a stage: where the trainer departs from the template, or needs care."""
     skipped_records: list[str] = field(default_factory=list)
     """The bad records that `on_error="skip"` left out, each with its place and its fault."""
+    not_as_harness: list[dict[str, Any]] = field(default_factory=list)
+    """The runs that do not fit the rules of `harness`, and keep their own layout. Each has an `id` and a `reason`."""

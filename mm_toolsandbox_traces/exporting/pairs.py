@@ -19,6 +19,8 @@ from ..turns import Step, Tool, step_id
 def read_samples(path: str, source: Source, options: Options) -> Predictions:
     """Read the sampled replies, and refuse them if `replay` made their prompts in another way."""
     predictions = with_step_ids(read_predictions(path), source)
+    if predictions.settings and predictions.settings.get("harness") != options.harness:
+        raise UsageError(f"{predictions.path} answers prompts of another layout. Give both the same --harness.")
     for name in ("reasoning", "tools"):
         used = predictions.settings.get(name)
         if used not in (None, getattr(options, name)):
@@ -54,6 +56,8 @@ def _pairs_of_step(
         return
     context = planned.contexts.of(number)
     for sample, miss in _distinct_misses(samples, context.reply, planned.trace.tools):
+        if maker.options.always_thinks and not miss.reasoning:
+            continue
         sides = [context.reply, miss]
         if not all(side.reasoning for side in sides):  # on one side alone, it would show which side is the better one
             sides = [replace(side, reasoning="") for side in sides]

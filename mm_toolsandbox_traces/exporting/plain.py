@@ -172,6 +172,7 @@ class _PlainExport:
             rows = sum(map(planned.run.has_step, range(len(planned.trace.steps)))) if is_per_step else 1
             done.rows_in += rows
             if planned.is_selected:
+                self.counts.note_layout(planned)
                 yield planned
             else:
                 done.rows_unselected += rows
@@ -253,7 +254,7 @@ def _rows_of_entry(entry: Entry) -> Iterable[Row]:
 
 def _as_last_served(planned: PlannedRun) -> Trace:
     """Return the whole run with the reasoning and tools of its last step's context, and loss as the plan has it."""
-    trace = planned.trace
+    trace = planned.contexts.trace
     if not trace.steps:
         return trace
     context = planned.contexts.of(len(trace.steps) - 1)

@@ -15,6 +15,11 @@ from ..sources.sample import SAMPLE_NOTICE
 from ..templates import qwen35
 from .formats.target import Recipe
 from .manifest import Manifest
+from .serving import vllm_options
+
+_LORA_LEARNING_RATES = {"sft": "1.0e-4", "kto": "5.0e-6", "dpo": "5.0e-6", "grpo": "5.0e-6"}
+"""The same in every trainer. YAML reads such a number only if it has a point."""
+FOR_OTHER_FAMILIES = "For such a model, export with --stage sft --to trl, which uses the model's own template."
 
 
 def write_recipes(output: Output, recipe: Recipe, manifest: Manifest, per_step: Collection[str]) -> None:
@@ -25,7 +30,7 @@ def write_recipes(output: Output, recipe: Recipe, manifest: Manifest, per_step: 
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters |= {"python": repr, "shell": shlex.quote, "yaml": _yaml_text}
+    templates.filters |= {"python": repr, "shell": shlex.quote, "yaml": _yaml_text, "comment": _on_one_line}
     stage = manifest.options["stage"]
     data_files: list[str] = []
     for name, done in manifest.configs.items():
@@ -41,6 +46,9 @@ def write_recipes(output: Output, recipe: Recipe, manifest: Manifest, per_step: 
             stage=stage,
             thinks=bool(done.steps and done.steps.with_reasoning),
             serving=[*manifest.notes, *manifest.serving],
+            vllm_options=vllm_options(done.steps),
+            for_other_families=FOR_OTHER_FAMILIES,
+            learning_rate=_LORA_LEARNING_RATES[stage or "sft"],
             holdout=bool(done.rows_holdout),
             notice=SAMPLE_NOTICE if manifest.invented else None,
             relative_images=bool(manifest.images_missing),
@@ -50,6 +58,11 @@ def write_recipes(output: Output, recipe: Recipe, manifest: Manifest, per_step: 
     if recipe.other_files:
         for name, text in recipe.other_files(data_files, stage).items():
             output.write(name, text)
+
+
+def _on_one_line(text: str) -> str:
+    """Keep a text from ending the comment that it stands in."""
+    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def _yaml_text(text: str) -> str:

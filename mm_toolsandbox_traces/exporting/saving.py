@@ -58,4 +58,4 @@ def _head_size(system: str, tools: list[Tool], changes: Changes) -> int:
 
 def _exchange_size(exchange: Exchange) -> int:
     arguments = [str(call.arguments) for call in exchange.calls]
-    return sum(map(len, [exchange.user, exchange.reasoning, exchange.text, *exchange.results, *arguments]))
+    return sum(map(len, [*(turn.text for turn in exchange.given), exchange.reasoning, exchange.text, *arguments]))

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from ..output import Output
-from ..problems import counted
 from ..scoring.predictions import Predictions
-from ..steps.options import Options, Stage
+from ..steps.options import Stage
 from ..steps.plan import Plan, PlannedRun
 from ..templates.qwen35 import ToolPrompt
 from ..training.examples import Example, ExampleMaker
@@ -15,18 +14,8 @@ from .formats.target import ChatFormat
 from .holdout_log import HoldoutLog
 from .manifest import ConfigManifest, Cost, Manifest, Steps
 from .pairs import check_prediction_ids, pairs, read_samples
+from .serving import serving_notes
 from .writer import RowWriter, json_line
-
-_HISTORY_NOTES = {
-    "served": "Send each reply's reasoning back as reasoning_content. The template keeps it until the user speaks.",
-    "keep": "Send all earlier reasoning back, to a template that keeps it. Qwen3.5's own template does not.",
-    "last": "Send no earlier reasoning back.",
-    "drop": "Send no earlier reasoning back.",
-}
-_TOOL_NOTES = {
-    "discovered": "List a tool that a search registers only after that search, as the benchmark does.",
-    "listed": "List all of a run's tools from its first step.",
-}
 
 
 def write_stage(
@@ -43,6 +32,7 @@ def write_stage(
     cost = Cost("tokens" if maker.counter else "characters")
     done = manifest.configs[stage] = ConfigManifest(stage, steps=steps, cost=cost)
     lengths = []
+    has_images = False
     with closing(RowWriter(output, stage, done, has_holdout=bool(plan.holdout))) as writer:
         for planned in maker.usable_runs():
             has_reasoning: dict[int, bool] = {}  # by step, since a step may stand in several pairs
@@ -51,10 +41,12 @@ def write_stage(
                 line = json_line(target.staged_rows[stage](example, tool_prompt))
                 writer.write(chat.id, line, chat.changes, has_image=bool(chat.images), is_held_out=planned.is_held_out)
                 has_reasoning |= {number: bool(chat.exchanges[number].reasoning) for number in chat.loss_steps}
-                lengths.append(example.size.processed)
+                has_images |= bool(chat.images)
+                lengths.append(example.size.longest)
                 if not planned.is_held_out:
-                    cost.add(*example.size)
-            maker.counts.take(planned, has_reasoning)
+                    cost.add(example.size.processed, example.size.with_loss)
+            note = maker.counts.take if stage == "grpo" else maker.counts.train  # GRPO learns from its own replies
+            note(planned, has_reasoning)
             if log and has_reasoning:
                 log.add(planned, list(has_reasoning))
             if planned.is_held_out:
@@ -73,7 +65,7 @@ def write_stage(
     done.tokens = percentiles(lengths) if maker.counter else None
     steps.skipped = dict(maker.counts.skipped.most_common())
     steps.without_image = maker.counts.without_image
-    manifest.serving = _serving_notes(steps, plan.options)
+    manifest.serving = serving_notes(steps, plan.options, has_images=has_images)
     manifest.notes = list(target.notes.get(stage, ()))
 
 
@@ -92,23 +84,3 @@ def _tool_prompt(maker: ExampleMaker, target: ChatFormat) -> ToolPrompt | None:
     if maker.counter and maker.counter.tool_prompt:
         return maker.counter.tool_prompt
     return target.find_tool_prompt() if target.find_tool_prompt else None
-
-
-def _serving_notes(steps: Steps, options: Options) -> list[str]:
-    """Say how to serve the trained model, so that it meets the prompts that it was trained on."""
-    notes = [_thinking_note(steps)]
-    if steps.with_reasoning:
-        notes.append(_HISTORY_NOTES[options.reasoning])
-    return [*notes, _TOOL_NOTES[options.tools]]
-
-
-def _thinking_note(steps: Steps) -> str:
-    without = steps.trained - steps.with_reasoning
-    if not steps.with_reasoning:
-        return "Serve with thinking off (enable_thinking=false): no step has reasoning, so only that mode is trained."
-    if not without:
-        return "Serve with thinking on (enable_thinking=true): every step has reasoning."
-    return (
-        f"{counted(steps.with_reasoning, 'step')} with reasoning train the mode with thinking on, and {without:,} "
-        "without train the mode with thinking off. To train one mode, name one teacher or add --reasoning drop."
-    )

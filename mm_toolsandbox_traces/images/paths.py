@@ -11,7 +11,7 @@ from ..problems import Problem, RecordFault, TraceError, UsageError
 from ..reading.addresses import relative_path
 from ..sources.files import FileState, file_state
 from ..sources.source import Source
-from .copies import cached_copy, copies_folder
+from .copies import copies_folder, opaque_file, smaller_copy
 from .fileless import FilelessImages
 from .folders import ImageFolders
 from .image_file import check_image
@@ -29,10 +29,12 @@ class _Ready(NamedTuple):
 class ImageFiles:
     """Finds, checks and shrinks each image once."""
 
-    def __init__(self, folders: ImageFolders, max_side: int | None = None) -> None:
+    def __init__(self, folders: ImageFolders, max_side: int | None = None, *, for_model: bool = False) -> None:
+        """With `for_model`, an image with transparent pixels is laid on white, as a server does."""
         if max_side is not None and (type(max_side) is not int or max_side < 1):
             raise UsageError(f"max_image_side cannot be {max_side!r}. Give a number of pixels, such as 1024.")
         self.folders = folders
+        self._for_model = for_model
         self._copies = None if max_side is None else (max_side, copies_folder(folders.cache_dir))
         self._ready: dict[str, _Ready] = {}
 
@@ -91,9 +93,11 @@ class ImageFiles:
         shown = original
         try:
             if self._copies:
-                shown = cached_copy(original, *self._copies)
+                shown = smaller_copy(original, *self._copies)
             else:
                 check_image(original)
+                if self._for_model:
+                    shown = opaque_file(original, self.folders.cache_dir)
         except RecordFault as fault:
             return Problem("error", fault.message)
         return _Ready(original, shown, [state, file_state(shown)])
@@ -104,13 +108,15 @@ def open_image_files(
     max_side: int | None,
     source_folder: Path | None = None,
     cache_dir: Path | None = None,
+    *,
+    for_model: bool = False,
 ) -> ImageFiles | None:
     """Return what the arguments `image_dir` and `max_image_side` ask for, which without `image_dir` is nothing."""
     if image_dir is None:
         if max_side is not None:
             raise UsageError("max_image_side needs the images. Give image_dir (--image-dir) too.")
         return None
-    return ImageFiles(ImageFolders.of(image_dir, source_folder, cache_dir=cache_dir), max_side)
+    return ImageFiles(ImageFolders.of(image_dir, source_folder, cache_dir=cache_dir), max_side, for_model=for_model)
 
 
 class ImagePaths:
@@ -128,12 +134,13 @@ class ImagePaths:
         required: bool = False,
         skips: bool = False,
         look_in_source: bool = True,
+        for_model: bool = True,
     ) -> None:
         """`required` asks for every image in any case. With `skips`, a missing one is the fault of its row alone."""
-        files = open_image_files(image_dir, max_side, source.folder)
+        files = open_image_files(image_dir, max_side, source.folder, for_model=for_model)
         if files is None:
             folders = ImageFolders.of(None, source.folder if look_in_source else None)
-            files = ImageFiles(replace(folders, attached=source.dataset))
+            files = ImageFiles(replace(folders, attached=source.dataset), for_model=for_model)
         self._are_required = required or image_dir is not None
         self.files = files
         self.fileless = FilelessImages(files.folders, is_complete=self._are_required)

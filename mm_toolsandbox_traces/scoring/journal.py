@@ -78,8 +78,9 @@ def _drop_cut_line(path: Path) -> int:
 
 def _check_same(earlier: dict[str, Any], settings: dict[str, Any], runs: dict[str, str], folder: Path) -> None:
     advice = "Name another folder (--out), or run the same command as before."
+    noted = {"harness": None} | earlier["settings"]
     for name, value in settings.items():
-        before = earlier["settings"].get(name, value)  # an earlier release noted fewer settings
+        before = noted.get(name, value)  # an earlier release noted fewer settings
         if name == "skip" and before == [cause for cause in value if cause != "empty"]:
             continue  # an earlier release had no such cause, and its default is today's without it
         if before != value:

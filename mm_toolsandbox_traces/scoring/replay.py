@@ -4,7 +4,7 @@ import base64
 import mimetypes
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -17,13 +17,14 @@ from ..sources.source import SourceLike
 from ..steps.context import Context
 from ..steps.counts import SelectionCounts
 from ..steps.like import plan_like, refuses_what_contradicts_like
-from ..steps.options import DEFAULT_SKIP, Options, Reasoning, ToolListing
+from ..steps.options import DEFAULT_SKIP, Harness, Options, Reasoning, ToolListing
 from ..steps.plan import Plan, PlannedRun, make_plan
-from ..templates.messages import prompt_tools, request_messages
+from ..templates.messages import prompt_tools, request_messages, template_options
 from ..turns import step_id
 from .journal import Journal, open_journal
 from .pool import Request, RequestPool
 from .predictions import Predictions
+from .prompt_check import PromptCheck
 from .server import Server
 
 Thinking = Literal["auto", "on", "off", "server"]
@@ -63,7 +64,9 @@ def replay(
     thinking: Thinking = "auto",
     extra_body: dict[str, Any] | None = None,
     timeout: float = 600.0,
-    reasoning: Reasoning = "served",
+    harness: Harness | None = None,
+    scenario_dir: str | os.PathLike[str] | None = None,
+    reasoning: Reasoning | None = None,
     tools: ToolListing = "discovered",
     skip: str | Iterable[str] = DEFAULT_SKIP,
     passed: bool = False,
@@ -169,6 +172,7 @@ class _Requests:
     image_paths: ImagePaths
     thinking: Thinking
     seed: int | None
+    check: PromptCheck = field(default_factory=PromptCheck)
 
     def of_run(self, planned: PlannedRun, wanted: dict[int, list[int]]) -> Iterator[Request]:
         """Yield a run's requests in order. `wanted` has the samples to ask for, by step."""
@@ -182,6 +186,7 @@ class _Requests:
                 body["tools"] = prompt_tools(chat)
             if self.thinking != "server":
                 body["chat_template_kwargs"] = self._template_options(context)
+            self.check.sent(context.id, body)
             for sample in samples:
                 seed = {} if self.seed is None else {"seed": self.seed + sample}
                 yield {"id": context.id, "sample": sample}, body | seed
@@ -189,9 +194,7 @@ class _Requests:
     def _template_options(self, context: Context) -> Json:
         """Set the thinking mode, and keep all reasoning where the context does. The user's own keys win."""
         thinks = context.thinks if self.thinking == "auto" else self.thinking == "on"
-        options = {"enable_thinking": thinks}
-        if context.keeps_reasoning:
-            options["preserve_thinking"] = True
+        options = template_options(thinks=thinks, keeps_reasoning=context.keeps_reasoning)
         return {**options, **self.common_body.get("chat_template_kwargs", {})}
 
 
@@ -221,6 +224,7 @@ def _ask(
     def save(line: Json) -> None:
         journal.add(line)
         result.asked += 1
+        requests.check.answered(line)
         if "error" in line:
             errors.append(line["error"])
         report()
@@ -228,6 +232,7 @@ def _ask(
     report()
     RequestPool(server, save).ask([requests.of_run(planned, missing) for planned, missing in wanted], concurrency)
     result.errors = len(errors)
+    requests.check.announce()
     if errors:
         warn(
             f"The server refused {counted(len(errors), 'request')}, and each counts as a miss. To ask again, delete "

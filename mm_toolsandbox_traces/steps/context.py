@@ -9,9 +9,10 @@ from ..jsontext import loads
 from ..runs import Run
 from ..sources.configs import stored_parts
 from ..templates import qwen35
-from ..templates.chat import Chat, requests_of, to_chat
+from ..templates.chat import Chat, exchanges_of, requests_of, to_chat
+from ..templates.tools import as_served
 from ..trace import Trace
-from ..turns import Step, Tool, Turn, function_of, run_id, step_id, steps_of, wrapped
+from ..turns import Step, Tool, Turn, function_of, run_id, step_id, steps_of
 from .options import Options
 
 # The benchmark's tool search answers like this: Successfully registered 2 tools: ['add_note', 'list_notes']
@@ -34,6 +35,8 @@ class Context:
     images: list[str]
     keeps_reasoning: bool
     """Whether every step has a think block, and not only those since the user last spoke."""
+    keeps_turns_apart: bool = False
+    """Whether the turns are the very messages that a harness sends, and so are not joined into one prompt."""
 
     @property
     def reply(self) -> Step:
@@ -46,25 +49,29 @@ class Context:
 
     def chat(self, loss_steps: Collection[int]) -> Chat:
         """Lay the context out as a server does, with loss on the steps `loss_steps`."""
-        chat = to_chat(self, loss_steps)
-        chat.first_think_block = 0 if self.keeps_reasoning else chat.last_request
+        chat = to_chat(self, loss_steps, list(exchanges_of(self.turns, keep_apart=self.keeps_turns_apart)))
+        chat.keeps_reasoning = self.keeps_reasoning
         chat.system = self.system.strip()
-        chat.tools = [wrapped(tool) for tool in self.tools]
-        if chat.tools != self.tools:
-            chat.changes.note("a bare tool is put in the wrapper that servers require")
+        chat.tools = [as_served(tool, chat.changes) for tool in self.tools]
         return chat
 
 
 class Contexts:
     """The contexts of all the steps of one run."""
 
-    def __init__(self, trace: Trace, options: Options, own_tools: Mapping[int, list[Tool]]) -> None:
-        """`own_tools` has each step's own list of tools, where the source lists them step by step."""
-        self._trace = trace
+    def __init__(
+        self, trace: Trace, options: Options, own_tools: Mapping[int, list[Tool]], *, is_as_sent: bool = False
+    ) -> None:
+        """`own_tools` has each step's own list of tools, where the source lists them step by step.
+
+        `is_as_sent` says that the trace is laid out as a harness sends it.
+        """
+        self.trace = trace
+        self._is_as_sent = is_as_sent
         self._steps = trace.steps
         self._reasoning = options.reasoning
-        self._own_tools = own_tools
-        self._requests = requests_of(trace.turns)
+        self.own_tools = own_tools
+        self._requests = requests_of(trace.turns, keep_apart=is_as_sent)
         self._listed_from = _first_steps_of_tools(self._steps) if options.tools == "discovered" else {}
 
     def of(self, number: int) -> Context:
@@ -72,7 +79,7 @@ class Contexts:
         first_with_reasoning = self._first_step_with_reasoning(number)
         turns: list[Turn] = []
         steps_seen = 0
-        for turn in self._trace.turns:
+        for turn in self.trace.turns:
             if isinstance(turn, Step):
                 if steps_seen < first_with_reasoning:
                     turn = replace(turn, reasoning="")
@@ -82,12 +89,13 @@ class Contexts:
                 steps_seen += 1
             turns.append(turn)
         return Context(
-            id=step_id(self._trace.id, number),
-            system=self._trace.system,
+            id=step_id(self.trace.id, number),
+            system=self.trace.system,
             tools=self._tools_of(number),
             turns=turns,
             images=[image for step in self._steps[: number + 1] for image in step.images],
             keeps_reasoning=self._reasoning == "keep",
+            keeps_turns_apart=self._is_as_sent,
         )
 
     def step_groups(self, numbers: Iterable[int]) -> list[list[int]]:
@@ -130,11 +138,11 @@ class Contexts:
                 return qwen35.first_step_with_think_block(self._requests, number)
 
     def _tools_of(self, number: int) -> list[Tool]:
-        if number in self._own_tools:
-            return self._own_tools[number]
+        if number in self.own_tools:
+            return self.own_tools[number]
         if not self._listed_from:
-            return self._trace.tools
-        return [tool for tool in self._trace.tools if self._listed_from.get(_name_of(tool), 0) <= number]
+            return self.trace.tools
+        return [tool for tool in self.trace.tools if self._listed_from.get(_name_of(tool), 0) <= number]
 
 
 def read_step_tools(corpus: Corpus, model: str) -> StepTools:

@@ -1,13 +1,13 @@
 """Count what became of a plan's runs and steps, and tell the user."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..images.fileless import HAS_NO_FILE
 from ..problems import DUPLICATE_ID, FILELESS_IMAGE, MISPLACED_IMAGES, Problem, UsageError, announce, counted, warn
-from ..turns import run_id, step_id
+from ..turns import has_null_argument, run_id, step_id
 from .plan import CAUSES, PlannedRun
 
 
@@ -25,6 +25,10 @@ class SelectionCounts:
     """The ids of the steps, or of the rows, that are lost because their prompt shows an image without a file."""
     unlisted_tools: dict[str, str] = field(default_factory=dict)
     """For each step that was taken and calls a tool that its prompt does not list, the name of that tool."""
+    with_null: list[str] = field(default_factory=list)
+    """The ids of the steps that are trained on, and have a null argument."""
+    misfits: dict[str, str] = field(default_factory=dict)
+    """For each run that was taken and does not fit the rules of the harness, the reason."""
 
     def usable(self, runs: Iterable[PlannedRun]) -> Iterator[PlannedRun]:
         """Count each run, and yield those that have a step with loss."""
@@ -41,10 +45,24 @@ class SelectionCounts:
 
     def take(self, planned: PlannedRun, numbers: Iterable[int]) -> None:
         """Note the steps of a run that are in the result."""
+        self.note_layout(planned)
         for number in numbers:
             unlisted = planned.contexts.unlisted_tools(number)
             if unlisted:
                 self.unlisted_tools[step_id(planned.run.id, number)] = unlisted[0]
+
+    def train(self, planned: PlannedRun, numbers: Collection[int]) -> None:
+        """Note the steps of a run that are in the result, and whose replies a model will learn."""
+        self.take(planned, numbers)
+        steps = planned.trace.steps
+        self.with_null += [step_id(planned.run.id, number) for number in numbers if has_null_argument(steps[number])]
+
+    def note_layout(self, planned: PlannedRun) -> None:
+        if planned.not_as_harness:
+            self.misfits[planned.run.id] = planned.not_as_harness
+
+    def not_as_harness(self) -> list[dict[str, Any]]:
+        return [{"id": run, "reason": reason} for run, reason in self.misfits.items()]
 
     def nothing_left(self, other_side: int = 0, noun: str = "row") -> UsageError:
         """Explain why no step is left. `other_side` counts the rows or runs on the other side of the holdout."""
@@ -79,6 +97,18 @@ class SelectionCounts:
                 f"The prompt does not list a tool that is called, in {counted(len(self.unlisted_tools), 'step')}. The "
                 f"first is {step}, which calls {tool}. A model that is served with its tools meets other prompts than "
                 "these. Add the definitions to the records' `tools`."
+            )
+        if self.with_null:
+            warn(
+                f"A call has a null argument, in {counted(len(self.with_null), 'step')}. The first is "
+                f"{self.with_null[0]}. Qwen3.5's template writes it None, and vLLM then gives the tool that text in "
+                "place of null. To keep such steps from loss, add nulls to --skip."
+            )
+        if self.misfits:
+            names = ", ".join(list(self.misfits)[:100])
+            warn(
+                f"The rules of --harness do not fit {counted(len(self.misfits), 'run')}, whose images and turns stay "
+                f"as they are: {names}. In the first, {next(iter(self.misfits.values()))}."
             )
         if self.left_out:
             names = ", ".join(run["id"] for run in self.left_out[:100])

@@ -20,13 +20,13 @@ from ..sources.stamp import STAMP_NAME, parse_stamp
 from ..trace import Trace
 from ..turns import split_step_id
 from .options import Options, given_options
-from .plan import Plan, PlannedRun, steps_to_train
+from .plan import Plan, PlannedRun, open_scenario_files, steps_to_train
 from .selection import Place, Selection, chosen_models
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_FREE_OPTIONS = ("configs", "image_dir", "on_error")
+_FREE_OPTIONS = ("configs", "image_dir", "scenario_dir", "on_error")
 """These may be given in any case. The configs are checked later, by the models that they name."""
 
 
@@ -50,6 +50,8 @@ class HoldoutNote(msgspec.Struct):
     image_dir: str | None
     """As an absolute path. The manifest has it as it was typed."""
     runs: list[HeldOutRun]
+    scenario_dir: str | None = None
+    """As an absolute path too."""
 
 
 class _StageManifest(msgspec.Struct):
@@ -84,13 +86,17 @@ def held_out_run(planned: PlannedRun, steps: Sequence[int]) -> HeldOutRun:
 
 def holdout_note(plan: Plan, runs: list[HeldOutRun]) -> HoldoutNote:
     """Note all that `plan_like` needs and the manifest lacks."""
-    image_dir = plan.options.image_dir
     return HoldoutNote(
         configs=list(plan.options.configs),
         models=sorted(plan.selection.models or ()),
-        image_dir=None if image_dir is None else str(Path(image_dir).expanduser().resolve()),
+        image_dir=_absolute(plan.options.image_dir),
         runs=runs,
+        scenario_dir=_absolute(plan.options.scenario_dir),
     )
+
+
+def _absolute(folder: str | None) -> str | None:
+    return None if folder is None else str(Path(folder).expanduser().resolve())
 
 
 def refuses_what_contradicts_like(
@@ -123,6 +129,7 @@ def plan_like(source: Source, like: str | os.PathLike[str], given: Options, *, n
         export.options,
         configs=tuple(export.note.configs) if export.note else given.configs,
         image_dir=given.image_dir or (export.note.image_dir if export.note else export.options.image_dir),
+        scenario_dir=given.scenario_dir or (export.note.scenario_dir if export.note else None),
         on_error="skip" if "skip" in (given.on_error, export.options.on_error) else "raise",
         stage="sft",
         tokenizer=None,
@@ -139,6 +146,7 @@ def plan_like(source: Source, like: str | os.PathLike[str], given: Options, *, n
         image_paths=ImagePaths(source, options.image_dir, options.max_image_side, required=needs_images),
         selection=Selection(file_models),
         holdout=frozenset(export.manifest.holdout_scenarios),
+        scenario_files=open_scenario_files(corpus, options),
         pinned=pinned,
     )
 
@@ -241,7 +249,7 @@ def _held_out_steps(run: Run, held: HeldOutRun, options: Options) -> tuple[int, 
     if options.stage != "sft":
         return tuple(held.steps)
     # The id of such a row names only the last of its steps.
-    steps, _ = steps_to_train(run, trace, options.skip)
+    steps, _ = steps_to_train(run, trace, options)
     return tuple(number for number in steps if number <= max(held.steps))
 
 

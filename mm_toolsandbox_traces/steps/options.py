@@ -14,14 +14,17 @@ from ..problems import OnError, UsageError
 Stage = Literal["sft", "kto", "dpo", "grpo"]
 Reasoning = Literal["served", "keep", "last", "drop"]
 ToolListing = Literal["discovered", "listed"]
+Harness = Literal["mm-toolsandbox"]
 
 DEFAULT_SKIP = ("errors", "loops", "broken", "empty")
-_SKIPPABLE = (*DEFAULT_SKIP, "duplicates")
+_SKIPPABLE = (*DEFAULT_SKIP, "nulls", "duplicates")
 _AS_STORED = {"reasoning": "keep", "tools": "listed", "skip": ()}
 """The defaults of an export without a stage, which leave each row as it is."""
+_AS_HARNESS_SENDS = {"reasoning": "drop", "tools": "discovered"}
+"""The defaults with a harness."""
 
-_PROMPT_OPTIONS = ("max_image_side", "reasoning", "tools", "skip")
-_COMMAND_OPTIONS = ("tokenizer", "image_dir", "predictions", "max_tokens", "on_error", "stage")
+_PROMPT_OPTIONS = ("max_image_side", "harness", "reasoning", "tools", "skip")
+_COMMAND_OPTIONS = ("tokenizer", "image_dir", "scenario_dir", "predictions", "max_tokens", "on_error", "stage")
 
 
 @dataclass(frozen=True)
@@ -48,10 +51,19 @@ class Options:
     reasoning: Reasoning = "served"
     tools: ToolListing = "discovered"
     skip: tuple[str, ...] = DEFAULT_SKIP
+    harness: Harness | None = None
+    scenario_dir: str | None = None
 
     def __post_init__(self) -> None:
         _check_choice("reasoning", self.reasoning, get_args(Reasoning))
         _check_choice("tools", self.tools, get_args(ToolListing))
+        if self.harness is not None:
+            _check_choice("harness", self.harness, get_args(Harness))
+        if self.harness is not None and self.reasoning not in ("drop", "last"):
+            raise UsageError(
+                f"The benchmark sends no reasoning back, so --harness does not go with --reasoning {self.reasoning}. "
+                "Use drop to train with thinking off, or last to train with thinking on."
+            )
         if self.passed + self.failed + self.all_runs > 1:
             raise UsageError("No run both passed and failed. Give only one of --passed, --failed and --all-runs.")
         if self.teacher is not None and self.bucket is None:
@@ -68,6 +80,8 @@ class Options:
         `fixed` holds what that function sets itself, such as its stage.
         """
         given = given_options({**arguments, **fixed})
+        if "harness" in given:
+            given = _AS_HARNESS_SENDS | given
         if "stage" not in given:
             given = _AS_STORED | given
         return cls(**given)
@@ -75,6 +89,11 @@ class Options:
     @property
     def leaves_rows_as_stored(self) -> bool:
         return all(getattr(self, name) == value for name, value in _AS_STORED.items())
+
+    @property
+    def always_thinks(self) -> bool:
+        """Whether every step is served with thinking on. A harness has one mode for all its requests."""
+        return self.harness is not None and self.reasoning == "last"
 
     def as_json(self) -> dict[str, Any]:
         """Return the options as a manifest records them. It names the configs elsewhere."""
@@ -116,7 +135,7 @@ def _normalised(name: str, value: Any) -> Any:
             return as_holdout(value)
         case "bucket":
             return str(value)
-        case "tokenizer" | "image_dir" | "predictions":
+        case "tokenizer" | "image_dir" | "scenario_dir" | "predictions":
             return os.fspath(value)
         case "skip":
             return _skip_list(value)

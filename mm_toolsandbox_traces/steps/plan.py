@@ -6,13 +6,13 @@ It settles, in this order:
 2. which runs the filters select, and which of two runs with one id counts;
 3. each run's side of the holdout;
 4. which runs are left out, because they cannot be trained on;
-5. for each step, its context, and whether it has loss or why not.
+5. for each step, its context, laid out as a harness sends it if one is named, and whether it has loss or why not.
 
 The source is read twice. `make_plan` reads it for the verdicts, which are all that a plan keeps in memory. Then
 `Plan.runs` reads it again, one run at a time. `corpus.py` says how a line of a file becomes a run.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
@@ -23,15 +23,17 @@ from ..corpus import Corpus
 from ..images.paths import ImagePaths
 from ..index.holdout import held_out
 from ..jsontext import dumps
-from ..problems import RecordFault, TraceError, reason_of
+from ..problems import RecordFault, TraceError, UsageError, reason_of
 from ..reading.results import has_error
 from ..runs import Run
 from ..sources.source import Source
 from ..templates.chat import to_chat
 from ..trace import Trace, check_images, misplacement
-from ..turns import Step, has_broken_call
+from ..turns import Step, has_broken_call, has_null_argument
 from .context import Context, Contexts, published_tools, read_step_tools
+from .harness import as_sent
 from .options import Options
+from .scenario_files import ScenarioFiles
 from .selection import Place, Selection, UnclearStudent, select, superseded_runs
 
 CAUSES = {
@@ -40,6 +42,8 @@ CAUSES = {
     "loops": "it repeats a loop",
     "broken": "one of its calls is broken",
     "empty": "it has neither text nor call",
+    "nulls": "one of its calls has a null argument",
+    "no_reasoning": "it has no reasoning, and the harness asks with thinking on",
     "no_image": "its prompt shows an image that a tool made, which has no file",
     "duplicates": "an earlier step has the same prompt and reply",
     "too_long": "it does not fit in --max-tokens",
@@ -64,6 +68,8 @@ class PlannedRun:
     """For each other step of a selected run, its key in `CAUSES`."""
     left_out: str | None = None
     """Why a selected run cannot be used, if it cannot."""
+    not_as_harness: str | None = None
+    """Why a selected run keeps its own layout, if it does not fit the rules of the harness."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,7 @@ class Plan:
     selection: Selection
     holdout: frozenset[str]
     """The held-out scenarios."""
+    scenario_files: ScenarioFiles
     superseded: Mapping[Place, str] = field(default_factory=dict)
     """The runs whose id stands for another run, each with the reason."""
     pinned: Mapping[Place, tuple[int, ...]] | None = None
@@ -117,7 +124,7 @@ class Plan:
         else:
             if not self.selection.takes(planned.run.verdict):
                 return planned
-            steps, skipped = steps_to_train(planned.run, planned.trace, self.options.skip)
+            steps, skipped = steps_to_train(planned.run, planned.trace, self.options)
             planned = replace(planned, is_selected=True, steps=steps, skipped=skipped)
             planned = _skipping(planned, self._steps_without_image(planned), "no_image")
         reason = self.superseded.get(place) or self._why_unusable(planned)
@@ -125,7 +132,14 @@ class Plan:
             raise TraceError(f"The held-out run {planned.run.id} can no longer be used: {reason}")
         if reason:
             return replace(_skipping(planned, planned.steps, "left_out"), left_out=reason)
-        return planned
+        return planned if self.options.harness is None else self._as_harness_sends(planned)
+
+    def _as_harness_sends(self, planned: PlannedRun) -> PlannedRun:
+        try:
+            trace = as_sent(planned.trace, planned.run.verdict.scenario, self.scenario_files)
+        except RecordFault as fault:
+            return replace(planned, not_as_harness=fault.message)
+        return replace(planned, contexts=Contexts(trace, self.options, planned.contexts.own_tools, is_as_sent=True))
 
     def _steps_without_image(self, planned: PlannedRun) -> list[int]:
         """Return the steps from the first image without a file on. Without a stage, each row answers for itself."""
@@ -155,11 +169,13 @@ class Plan:
         return {_digest(planned.contexts.of(number)) for planned in trained for number in planned.steps}
 
 
-def make_plan(source: Source, options: Options, *, needs_images: bool = False, keeps_paths: bool = False) -> Plan:
+def make_plan(
+    source: Source, options: Options, *, needs_images: bool = False, keeps_paths: bool = False, for_viewer: bool = False
+) -> Plan:
     """Settle all that depends on more than one run.
 
     With `needs_images`, a missing image is an error even without `image_dir`. With `keeps_paths`, the source's own
-    folder of images is not searched.
+    folder of images is not searched. With `for_viewer`, an image keeps its transparent pixels.
     """
     corpus = Corpus(source, options.on_error, options.student)
     selection = select(corpus, options)  # under a stage, this is the first reading
@@ -173,8 +189,20 @@ def make_plan(source: Source, options: Options, *, needs_images: bool = False, k
         required=needs_images or options.tokenizer is not None,
         skips=options.on_error == "skip",
         look_in_source=not keeps_paths,
+        for_model=not for_viewer,
     )
-    return Plan(corpus, options, image_paths, selection, frozenset(holdout), superseded)
+    return Plan(
+        corpus, options, image_paths, selection, frozenset(holdout), open_scenario_files(corpus, options), superseded
+    )
+
+
+def open_scenario_files(corpus: Corpus, options: Options) -> ScenarioFiles:
+    if options.scenario_dir is not None and options.harness is None:
+        raise UsageError("--scenario-dir gives the ids of the benchmark's images. Add --harness mm-toolsandbox.")
+    files = ScenarioFiles(options.scenario_dir)
+    if options.scenario_dir is not None:
+        files.check_has_any({verdict.scenario for verdict in corpus.index.verdicts})
+    return files
 
 
 def runs_to_score(corpus: Corpus) -> Iterator[tuple[Run, bool]]:
@@ -189,8 +217,9 @@ def runs_to_score(corpus: Corpus) -> Iterator[tuple[Run, bool]]:
             yield run, (file_model, position) not in superseded
 
 
-def steps_to_train(run: Run, trace: Trace, skip: Collection[str]) -> tuple[tuple[int, ...], dict[int, str]]:
+def steps_to_train(run: Run, trace: Trace, options: Options) -> tuple[tuple[int, ...], dict[int, str]]:
     """Return the numbers of a run's steps that have loss, and for each other step its key in `CAUSES`."""
+    skip = options.skip
     looping = looping_steps(trace)
     steps = []
     skipped = {}
@@ -207,6 +236,10 @@ def steps_to_train(run: Run, trace: Trace, skip: Collection[str]) -> tuple[tuple
             skipped[number] = "errors"
         elif "loops" in skip and number in looping:
             skipped[number] = "loops"
+        elif "nulls" in skip and has_null_argument(step):
+            skipped[number] = "nulls"
+        elif options.always_thinks and not step.reasoning:
+            skipped[number] = "no_reasoning"
         else:
             steps.append(number)
     return tuple(steps), skipped

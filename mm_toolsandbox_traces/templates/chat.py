@@ -1,8 +1,14 @@
-"""A chat: turns made to alternate strictly between prompts and replies, as templates and trainers need them."""
+"""A chat: turns made to alternate between prompts and replies, as templates and trainers need them.
+
+Most trainers take one message for each prompt, so the turns between two steps are joined. A chat that is laid out as
+a harness sends it keeps them apart.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
 from typing import Protocol
 
 from ..problems import RecordFault
@@ -32,10 +38,10 @@ class Changes(dict[str, None]):
 
 @dataclass(frozen=True, eq=False)
 class Exchange:
-    """A prompt, and the agent's reply to it. The prompt is either `results` or, if there are none, `user`."""
+    """A prompt, and the agent's reply to it."""
 
-    user: str
-    results: list[str]
+    given: list[UserTurn]
+    """The prompt's messages. Unless the chat keeps turns apart, these are either one user turn or only results."""
     reasoning: str
     text: str
     calls: list[Call]
@@ -43,18 +49,26 @@ class Exchange:
     placeholders: int
     """How many images the prompt shows."""
     is_request: bool
-    """Whether the prompt is the user's own word, and not tool results."""
+    """Whether the prompt has the user's own word, and not only tool results."""
     changes: Changes
 
     @property
-    def prompt(self) -> str:
-        """The prompt as the text of a user turn."""
-        return qwen35.results_text(self.results) or self.user
+    def results(self) -> list[str]:
+        return [turn.text for turn in self.given if turn.is_result]
 
     @property
-    def trimmed_prompt(self) -> str:
-        """The prompt as Qwen3.5's template writes it, which trims each message."""
-        return qwen35.results_text(map(str.strip, self.results)) or self.user.strip()
+    def prompt(self) -> str:
+        """A prompt whose turns are joined, as the text of its one user turn."""
+        return qwen35.results_text(self.results) or self.given[0].text
+
+    @property
+    def prompt_turns(self) -> list[str]:
+        """The text of each user turn that Qwen3.5's template makes of the prompt. It trims each message."""
+        texts = []
+        for are_results, turns in groupby(self.given, lambda turn: turn.is_result):
+            trimmed = [turn.text.strip() for turn in turns]
+            texts += [qwen35.results_text(trimmed)] if are_results else trimmed
+        return texts
 
     @property
     def action(self) -> str:
@@ -90,17 +104,21 @@ class Chat:
     """One for each placeholder in the prompts."""
     changes: Changes
     """Whoever writes the chat out adds to these."""
-    first_think_block: int = 0
-    """The first step that has a think block, be it empty."""
+    keeps_reasoning: bool = True
+    """Whether every step has a think block, be it empty, and not only those since the user last spoke."""
 
-    @property
+    @cached_property
     def last_request(self) -> int:
         """The last step before which the user speaks."""
         requests = (number for number, exchange in enumerate(self.exchanges) if exchange.is_request)
         return qwen35.first_step_with_think_block(requests, len(self.exchanges) - 1)
 
+    def images_before(self, number: int) -> int:
+        """Count the images in the prompt of a step."""
+        return sum(exchange.placeholders for exchange in self.exchanges[: number + 1])
+
     def has_think_block(self, number: int) -> bool:
-        return number >= self.first_think_block
+        return self.keeps_reasoning or number >= self.last_request
 
 
 class Conversation(Protocol):
@@ -144,19 +162,19 @@ def to_chat(conversation: Conversation, loss_steps: Collection[int], exchanges: 
     return Chat(conversation.id, conversation.system, conversation.tools, kept, frozenset(loss_steps), images, changes)
 
 
-def exchanges_of(turns: Sequence[Turn], start: int = 0) -> Iterator[Exchange]:
+def exchanges_of(turns: Sequence[Turn], start: int = 0, *, keep_apart: bool = False) -> Iterator[Exchange]:
     """Yield the exchange of each step, from step `start` on. Raises `RecordFault`."""
     for number, (given, step) in enumerate(_prompts_and_steps(turns)):
         if number >= start:
-            yield _to_exchange(given, step, is_first=number == 0)
+            changes = Changes()
+            yield _to_exchange(given if keep_apart else _joined(given, number == 0, changes), step, changes)
 
 
-def requests_of(turns: Sequence[Turn]) -> list[int]:
+def requests_of(turns: Sequence[Turn], *, keep_apart: bool = False) -> list[int]:
     """Return the numbers of the steps before which the user speaks."""
     requests = []
     for number, (given, _) in enumerate(_prompts_and_steps(turns)):
-        user, results = _join_prompt(given, number == 0, Changes())
-        if _is_request(user, results):
+        if _is_request(given if keep_apart else _joined(given, number == 0, Changes())):
             requests.append(number)
     return requests
 
@@ -181,44 +199,41 @@ def _prompts_and_steps(turns: Sequence[Turn]) -> Iterator[tuple[list[UserTurn], 
             given = [UserTurn(result, is_result=True) for result in turn.results]
 
 
-def _to_exchange(given: list[UserTurn], step: Step, *, is_first: bool) -> Exchange:
+def _to_exchange(given: list[UserTurn], step: Step, changes: Changes) -> Exchange:
     if any(IMAGE_MARKER in text for text in reply_texts(step)):
         raise RecordFault("an image stands in the agent's own turn")
-    changes = Changes()
-    user, results = _join_prompt(given, is_first, changes)
     if has_broken_call(step):
         changes.note("a call whose arguments are broken is written as assistant text")
     return Exchange(
-        user=user,
-        results=results,
+        given=given,
         reasoning=step.reasoning,
         text=visible_text(step),
         calls=[call for call in step.calls if not call.is_broken],
         placeholders=count_placeholders(given),
-        is_request=_is_request(user, results),
+        is_request=_is_request(given),
         changes=changes,
     )
 
 
-def _join_prompt(given: list[UserTurn], is_first: bool, changes: Changes) -> tuple[str, list[str]]:
+def _joined(given: list[UserTurn], is_first: bool, changes: Changes) -> list[UserTurn]:
     """Make one prompt of the turns before a step. It is either a user's text or a list of results."""
     if not given:
         changes.note("a step has no prompt of its own, so an empty user turn stands before it")
-        return "", []
+        return [UserTurn("")]
     if is_first and any(turn.is_result for turn in given):
         # Qwen's template refuses a dialogue whose only prompts are tagged as results.
         changes.note("a result before the first step is written as the user's text")
-        return "\n\n".join(turn.text for turn in given), []
+        return [UserTurn("\n\n".join(turn.text for turn in given))]
     if all(turn.is_result for turn in given):
-        return "", [turn.text for turn in given]
+        return given
     if len(given) > 1:
         changes.note("a user turn is joined with the user turns or results next to it")
     texts = [qwen35.results_text([turn.text]) if turn.is_result else turn.text for turn in given]
-    return "\n\n".join(texts), []
+    return [UserTurn("\n\n".join(texts))]
 
 
-def _is_request(user: str, results: list[str]) -> bool:
-    return not results and qwen35.is_request(user)
+def _is_request(given: list[UserTurn]) -> bool:
+    return any(not turn.is_result and qwen35.is_request(turn.text) for turn in given)
 
 
 def _ends_with_reply(turns: list[Turn]) -> bool:

@@ -1,14 +1,16 @@
 """Write chat messages: for `apply_chat_template`, and for an OpenAI-compatible server."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 from ..jsontext import Json, dumps, loads
-from ..turns import IMAGE_MARKER, Tool, UserTurn
+from ..turns import IMAGE_ID_LABEL, IMAGE_MARKER, Tool, UserTurn
 from . import qwen35
-from .chat import Chat, Conversation, Exchange, visible_text
+from .chat import Chat, Conversation, visible_text
 
 _ROLES_WITH_IMAGES = ("user", "tool")
+_LABEL_AT_END = rf"({IMAGE_ID_LABEL}\d+)\Z"
 
 
 def template_messages(conversation: Conversation) -> list[Json]:
@@ -35,7 +37,7 @@ def template_messages(conversation: Conversation) -> list[Json]:
 def prompt_messages(chat: Chat) -> list[Json]:
     """Write the prompt of the chat's last step for `apply_chat_template`. Text is escaped as it is in training."""
     content: Callable[[str], Any] = content_parts if chat.images else str
-    messages = _text_messages(chat, loads)
+    *messages, _ = _text_messages(chat, loads)
     for message in messages:
         if message["role"] in _ROLES_WITH_IMAGES:
             message["content"] = content(message["content"])
@@ -47,7 +49,7 @@ def prompt_messages(chat: Chat) -> list[Json]:
 def request_messages(chat: Chat, image_urls: list[str]) -> list[Json]:
     """Write the same prompt for a server, which takes each image as a URL and each call's arguments as JSON text."""
     urls = iter(image_urls)
-    messages = _text_messages(chat, str)
+    *messages, _ = _text_messages(chat, str)
     for message in messages:
         if message["role"] in _ROLES_WITH_IMAGES and IMAGE_MARKER in message["content"]:
             message["content"] = [
@@ -57,66 +59,71 @@ def request_messages(chat: Chat, image_urls: list[str]) -> list[Json]:
     return messages
 
 
-def prompt_tools(chat: Chat) -> list[Tool]:
+def chat_messages(chat: Chat, markup: str) -> list[Json]:
+    """Write the whole chat with placeholders for its images. Whatever matches `markup` is kept as text."""
+    return _text_messages(chat, loads, markup)
+
+
+def prompt_tools(chat: Chat, markup: str = qwen35.CONTROL_TOKEN) -> list[Tool]:
     """Return the chat's tools, escaped as they are in training."""
-    tools: list[Tool] = loads(_escaped(chat, dumps(chat.tools)))
+    tools: list[Tool] = loads(chat.changes.escape(dumps(chat.tools), markup))
     return tools
 
 
-def tool_call(name: str, arguments: object, call_id: object = None) -> Json:
+def template_options(*, thinks: bool, keeps_reasoning: bool) -> Json:
+    """Return a step's `chat_template_kwargs`. A template ignores those that it does not know."""
+    return {"enable_thinking": thinks} | ({"preserve_thinking": True} if keeps_reasoning else {})
+
+
+def call_id(step: int, position: int) -> str:
+    """Name a call of a step. Mistral's templates take only ids of nine letters and digits."""
+    return f"c{step:05}{position:03}"
+
+
+def tool_call(name: str, arguments: object, own_id: object = None) -> Json:
     call = {"type": "function", "function": {"name": name, "arguments": arguments}}
-    return call if call_id is None else {"id": call_id, **call}
+    return call if own_id is None else {"id": own_id, **call}
 
 
 def content_parts(text: str) -> list[dict[str, str]]:
     """Split a text into parts as `transformers` takes them, with an image part for each placeholder."""
-    parts = []
-    for position, piece in enumerate(text.split(IMAGE_MARKER)):
-        if position > 0:
-            parts.append({"type": "image"})
-        if piece:
-            parts.append(text_part(piece))
-    return parts or [text_part("")]
+    *before_images, last = text.split(IMAGE_MARKER)
+    parts: list[dict[str, str]] = []
+    for piece in before_images:
+        parts += map(text_part, filter(None, re.split(_LABEL_AT_END, piece)))
+        parts.append({"type": "image"})
+    return [*parts, text_part(last)] if last or not parts else parts
 
 
 def text_part(text: str) -> dict[str, str]:
     return {"type": "text", "text": text}
 
 
-def _text_messages(chat: Chat, as_arguments: Callable[[str], Any]) -> list[Json]:
-    """Write the prompt with placeholders for its images. `as_arguments` is given the JSON text of each call's."""
-    messages: list[Json] = []
-    if chat.system:
-        messages.append({"role": "system", "content": _escaped(chat, chat.system)})
-    call_ids: list[str] = []
+def _text_messages(chat: Chat, as_arguments: Callable[[str], Any], markup: str = qwen35.CONTROL_TOKEN) -> list[Json]:
+    """Write the chat with placeholders for its images. `as_arguments` is given the JSON text of each call's."""
+
+    def escaped(text: str) -> str:
+        return chat.changes.escape(text, markup)
+
+    messages: list[Json] = [{"role": "system", "content": escaped(chat.system)}] if chat.system else []
     for number, exchange in enumerate(chat.exchanges):
-        for position, result in enumerate(exchange.results):
-            call_id = call_ids[position] if position < len(call_ids) else f"call_{number}_r{position}"
-            messages.append({"role": "tool", "tool_call_id": call_id, "content": _escaped(chat, result)})
-        if not exchange.results:
-            messages.append({"role": "user", "content": _escaped(chat, exchange.user)})
-        if number < len(chat.exchanges) - 1:
-            call_ids = [f"call_{number}_{position}" for position in range(len(exchange.calls))]
-            messages.append(_earlier_reply(chat, exchange, call_ids, as_arguments))
+        for position, turn in enumerate(exchange.given):
+            message = {"role": "user", "content": escaped(turn.text)}
+            if turn.is_result:
+                message |= {"role": "tool", "tool_call_id": call_id(number - 1, position)}
+            messages.append(message)
+        reply: Json = {"role": "assistant", "content": escaped(exchange.text)}
+        if _needs_reasoning_key(exchange.reasoning, exchange.text):
+            reply["reasoning_content"] = escaped(exchange.reasoning)
+        if exchange.calls:
+            reply["tool_calls"] = [
+                tool_call(escaped(call.name), as_arguments(escaped(dumps(call.arguments))), call_id(number, position))
+                for position, call in enumerate(exchange.calls)
+            ]
+        messages.append(reply)
     return messages
-
-
-def _earlier_reply(chat: Chat, exchange: Exchange, call_ids: list[str], as_arguments: Callable[[str], Any]) -> Json:
-    reply: Json = {"role": "assistant", "content": _escaped(chat, exchange.text)}
-    if _needs_reasoning_key(exchange.reasoning, exchange.text):
-        reply["reasoning_content"] = _escaped(chat, exchange.reasoning)
-    if exchange.calls:
-        reply["tool_calls"] = [
-            tool_call(call.name, as_arguments(_escaped(chat, dumps(call.arguments))), call_id)
-            for call, call_id in zip(exchange.calls, call_ids, strict=True)
-        ]
-    return reply
 
 
 def _needs_reasoning_key(reasoning: str, text: str) -> bool:
     """Without `reasoning_content`, be it empty, a template would cut a text at its closing think tag."""
     return bool(reasoning) or qwen35.END_THINK in text
-
-
-def _escaped(chat: Chat, text: str) -> str:
-    return chat.changes.escape(text, qwen35.CONTROL_TOKEN)

@@ -1,161 +1,129 @@
-"""Render a chat with any model's own template, and say which text is the agent's.
+"""Any model's chat template, made able to show all of a chat.
 
-A template may render a turn differently once more turns follow: Qwen's then drops its reasoning. So each reply is
-rendered as the last turn of a tiny dialogue, and the pieces are joined. What the template can express is found out
-by probing it with such dialogues, and whatever it would drop is written as text.
+What a template shows is found out by rendering tiny dialogues that hold a probe. If it drops tools, reasoning or the
+system prompt, `extension.jinja` is put before it, which writes them as text in Qwen3.5's markup. The result is a chat
+template again, so a server can use the very template that the model was trained with.
 """
 
+from importlib.resources import files
 from typing import Any
 
-import jinja2
-
-from ..jsontext import Json, dumps, loads
-from ..problems import UsageError
-from ..turns import Tool
+from ..jsontext import Json, dumps
+from ..problems import RecordFault, UsageError
+from ..turns import IMAGE_MARKER, Tool
 from . import qwen35
-from .chat import Chat, Exchange
-from .messages import content_parts, text_part, tool_call
+from .chat import Chat
+from .messages import call_id, content_parts, tool_call
 
-Span = tuple[int, int]
+PROBE = "MMTSPROBE"
+QUESTION = {"role": "user", "content": "?"}
 
-_PROBE = "MMTSPROBE"
+
+def answer(text: str, **fields: object) -> Json:
+    return {"role": "assistant", "content": text, **fields}
 
 
-def _message(role: str, text: str) -> Json:
-    return {"role": role, "content": [text_part(text)]}
+def calling(argument: str, **fields: object) -> Json:
+    """Return a reply that makes one call, with one argument."""
+    return answer("", tool_calls=[tool_call("f", {"a": argument}, call_id(0, 0))], **fields)
+
+
+def result(text: str) -> Json:
+    """Return the result of the call that `calling` makes."""
+    return {"role": "tool", "tool_call_id": call_id(0, 0), "content": text}
+
+
+def probe_tools(description: str = ".") -> list[Tool]:
+    """Return the definition of the tool that `calling` calls."""
+    parameters = {"type": "object", "properties": {"a": {"type": "string", "description": "."}}, "required": []}
+    return [{"type": "function", "function": {"name": "f", "description": description, "parameters": parameters}}]
 
 
 class ProbedTemplate:
-    """A processor's chat template, and what it was found to express."""
+    """A processor's chat template, extended by whatever it was found to drop."""
 
-    def __init__(self, processor: Any, markup: str) -> None:
-        """`markup` is a pattern for the text that the processor would obey."""
-        self._processor = processor
-        self._markup = markup
-        self._takes_parts = hasattr(processor, "tokenizer")
-        self._question = _message("user", "?")
-        self._answer = _message("assistant", _PROBE)
+    def __init__(self, processor: Any) -> None:
+        self._tokenizer = getattr(processor, "tokenizer", processor)
+        own = processor.chat_template
+        self.source: str = own if isinstance(own, str) else own.get("tool_use") or own["default"]
 
-        self._first_question = self._render([self._question])
-        answer = _after(self._first_question, self._render([self._question, self._answer]))
-        self._reply_opening, _, self._reply_closing = answer.partition(_PROBE)
-        self._later_question = self._after_answer([self._question]).removeprefix(self._reply_closing)
+        # A processor's template usually takes each content as a list of parts, and a tokenizer's as a text.
+        self._takes_parts = self._tokenizer is not processor
+        if not self.shows_probe([QUESTION | {"content": PROBE}]):
+            self._takes_parts = not self._takes_parts
+        if not self.shows_probe([QUESTION | {"content": PROBE}, answer(".")]):
+            raise UsageError("The chat template cannot write a question and its answer. Give the processor another.")
 
-        self._has_system = self._keeps_probe([_message("system", _PROBE), self._question])
-        self._has_tools = self._probe_tools()
-        self._has_reasoning = self._probe_reasoning()
+        self._drops_tools = not self._shows_tools()
+        self._drops_reasoning = not self._shows_reasoning() and self._keeps_think_block()
+        self._drops_system = not self.shows_probe([{"role": "system", "content": PROBE}, QUESTION])
+        if self._drops_tools or self._drops_reasoning or self._drops_system:
+            self.source = self._extension() + self.source
 
-    def render(self, chat: Chat) -> tuple[str, list[Span]]:
-        """Return the text, and the spans of it that carry loss."""
-        text = ""
-        spans = []
-        for number, exchange in enumerate(chat.exchanges):
-            text += self._prompt(chat, exchange) if text else self._first_prompt(chat, exchange)
-            reply = self._reply(chat, exchange, chat.has_think_block(number))
-            if number in chat.loss_steps:
-                # The opening is the turn's header and, for a step without reasoning, an empty think block.
-                start = len(text) + _common_length(self._reply_opening, reply)
-                spans.append((start, len(text) + len(reply.rstrip())))
-            text += reply
-        return text, spans
-
-    def _probe_tools(self) -> bool:
-        """Say whether the template shows tools, calls and results."""
-        tool = {"type": "function", "function": {"name": _PROBE, "description": "."}}
-        reply = _message("assistant", ".")
-        return (
-            self._keeps_probe([self._question], [tool])
-            and self._keeps_probe([self._question, reply | {"tool_calls": [tool_call("f", {"a": _PROBE})]}])
-            and self._keeps_probe([self._question, reply, _message("tool", _PROBE)])
+    def extends(self, chat: Chat) -> bool:
+        """Say whether the chat holds something that the model's own template would drop."""
+        has_tools = chat.tools or any(exchange.calls or exchange.results for exchange in chat.exchanges)
+        has_reasoning = any(exchange.reasoning for exchange in chat.exchanges)
+        return bool(
+            (self._drops_tools and has_tools)
+            or (self._drops_reasoning and has_reasoning)
+            or (self._drops_system and chat.system)
         )
 
-    def _probe_reasoning(self) -> bool:
-        """Say whether the template shows `reasoning_content`. If not, it must at least keep a think block."""
-        if self._keeps_probe([self._question, _message("assistant", ".") | {"reasoning_content": _PROBE}]):
-            return True
-        if self._keeps_probe([self._question, _message("assistant", f"{qwen35.THINK}{_PROBE}{qwen35.END_THINK}.")]):
-            return False
-        raise UsageError("The chat template removes reasoning in any form. Give the processor another template.")
-
-    def _first_prompt(self, chat: Chat, exchange: Exchange) -> str:
-        if self._has_tools:
-            tools = loads(self._escaped(chat, dumps(chat.tools)))
-            system = self._escaped(chat, chat.system)
-        else:
-            tools = None
-            system = self._escaped(chat, qwen35.system_text(chat.system, chat.tools))
-        parts = content_parts(self._escaped(chat, exchange.prompt))
-        if system and self._has_system:
-            return self._render([_message("system", system), {"role": "user", "content": parts}], tools)
-        if system:
-            parts.insert(0, text_part(f"{system}\n\n"))
-        return self._render([{"role": "user", "content": parts}], tools)
-
-    def _prompt(self, chat: Chat, exchange: Exchange) -> str:
-        if exchange.results and self._has_tools:
-            said = [("tool", result) for result in exchange.results]
-        else:
-            said = [("user", exchange.prompt)]
-        messages = [{"role": role, "content": content_parts(self._escaped(chat, text))} for role, text in said]
-        return _after(self._reply_closing, self._after_answer(messages))
-
-    def _reply(self, chat: Chat, exchange: Exchange, has_think_block: bool) -> str:
-        """Render a reply as the last turn or, without a think block, as it stands once the user has spoken again."""
-        message = self._reply_message(chat, exchange)
-        as_last_turn = _after(self._first_question, self._render([self._question, message]))
-        if has_think_block:
-            return as_last_turn
-        text = self._render([self._question, message, self._question])
-        if text.startswith(self._first_question) and text.endswith(self._later_question):
-            return text[len(self._first_question) : len(text) - len(self._later_question)] or as_last_turn
-        return as_last_turn
-
-    def _reply_message(self, chat: Chat, exchange: Exchange) -> Json:
-        fields = {}
-        if self._has_reasoning:
-            text = exchange.text
-            fields["reasoning_content"] = self._escaped(chat, exchange.reasoning)
-        else:
-            text = exchange.reasoning_and_text(chat.changes)
-        if not self._has_tools:
-            text += qwen35.calls_text(exchange.calls, after_text=bool(exchange.text), as_json=True)
-        elif exchange.calls:
-            calls = [tool_call(call.name, call.arguments) for call in exchange.calls]
-            fields["tool_calls"] = loads(self._escaped(chat, dumps(calls)))
-        return _message("assistant", self._escaped(chat, text)) | fields
-
-    def _after_answer(self, messages: list[Json]) -> str:
-        """Render messages that follow a reply, from the end of that reply's text on."""
-        return self._render([self._question, self._answer, *messages]).partition(_PROBE)[2]
-
-    def _render(self, messages: list[Json], tools: list[Tool] | None = None) -> str:
-        if not self._takes_parts:  # a text model's template takes strings
-            messages = [each | {"content": "".join(part["text"] for part in each["content"])} for each in messages]
-        options = {"tools": tools} if tools else {}
-        return str(self._processor.apply_chat_template(messages, tokenize=False, **options))
-
-    def _keeps_probe(self, messages: list[Json], tools: list[Tool] | None = None) -> bool:
+    def render(self, messages: list[Json], tools: list[Tool] | None = None, **options: object) -> str:
+        """Render messages whose contents are texts with placeholders. Raises `RecordFault` if the template refuses."""
+        messages = [message | {"content": self._content(message)} for message in messages]
         try:
-            text = self._render(messages, tools)
-        except (jinja2.TemplateError, TypeError):
+            text = self._tokenizer.apply_chat_template(
+                messages, tools=tools or None, chat_template=self.source, tokenize=False, **options
+            )
+        except Exception as error:  # a template may fail with any error it likes
+            raise RecordFault(f"the chat template refuses it ({error})") from None
+        return str(text)
+
+    def shows_probe(self, messages: list[Json], tools: list[Tool] | None = None, **options: object) -> bool:
+        try:
+            text = self.render(messages, tools, **options)
+        except RecordFault:
             return False
-        prints_the_parts = str(text_part(_PROBE)) in text  # as a template does that expects a string
-        return _PROBE in text and not prints_the_parts
+        prints_the_parts = str(content_parts(PROBE)[0]) in text  # as a template does that expects a text
+        return PROBE in text and not prints_the_parts
 
-    def _escaped(self, chat: Chat, text: str) -> str:
-        return chat.changes.escape(text, self._markup)
+    def _content(self, message: Json) -> object:
+        """As vLLM does, give a result as a text unless it holds an image."""
+        text = message["content"]
+        needs_parts = IMAGE_MARKER in text or (self._takes_parts and message["role"] != "tool")
+        return content_parts(text) if needs_parts else text
 
-
-def _after(start: str, text: str) -> str:
-    if not text.startswith(start):
-        raise UsageError(
-            "The chat template does not write one turn after another, so the agent's tokens cannot be told "
-            "apart. Give the processor another template."
+    def _shows_tools(self) -> bool:
+        return (
+            self.shows_probe([QUESTION], probe_tools(PROBE))
+            and self.shows_probe([QUESTION, calling(PROBE)], probe_tools())
+            and self.shows_probe([QUESTION, calling("."), result(PROBE)], probe_tools())
         )
-    return text[len(start) :]
 
+    def _shows_reasoning(self) -> bool:
+        """Say whether any reply shows it. Some templates write it only before a call."""
+        replies = [answer(".", reasoning_content=PROBE), calling(".", reasoning_content=PROBE)]
+        return any(self.shows_probe([QUESTION, reply], enable_thinking=True) for reply in replies)
 
-def _common_length(one: str, other: str) -> int:
-    """Count the characters that both texts start with."""
-    differing = (position for position, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, len(one))
+    def _keeps_think_block(self) -> bool:
+        """Say whether reasoning can be written as text. DeepSeek's templates cut it out of a reply."""
+        return self.shows_probe([QUESTION, answer(qwen35.think_text(PROBE) + ".")])
+
+    def _extension(self) -> str:
+        """Return the text that goes before the model's own template."""
+        written_keys = ["tool_calls", "tool_call_id"] if self._drops_tools else []
+        if self._drops_reasoning:
+            written_keys += ["reasoning_content", "reasoning"]
+        settings = {
+            "writes_tools": self._drops_tools,
+            "writes_reasoning": self._drops_reasoning,
+            "writes_system": self._drops_system,
+            "written_keys": written_keys,
+            "takes_parts": self._takes_parts,
+            "image": IMAGE_MARKER,
+            **qwen35.MARKUP_AROUND,
+        }
+        rules = files(__package__).joinpath("extension.jinja").read_text(encoding="utf-8")
+        return f"{{%- set mmts = {dumps(settings)} %}}\n{rules}"

@@ -17,6 +17,13 @@ from ..turns import Call, Tool, declared_types
 MODEL = "Qwen/Qwen3.5-9B"
 FAMILY = "qwen"
 """What the student's name starts with in a dataset."""
+MODEL_TYPE = "qwen3_5"
+"""What `model_type` starts with in the config of a model of this family."""
+VLLM_OPTIONS = (
+    "--served-model-name student --max-model-len 65536 "
+    "--enable-auto-tool-choice --tool-call-parser qwen3_coder --reasoning-parser qwen3"
+)
+"""The context length and the parsers that the dataset's card names for the student."""
 
 # Tags. The dataset's records and Hermes' format use the first three pairs too.
 
@@ -42,18 +49,17 @@ THINK_TAG = "</?think>"
 
 # The layout of a dialogue.
 
-USER_TO_AGENT = f"{END_OF_TURN}\n{START_OF_TURN}assistant\n"
-AGENT_TO_USER = f"{END_OF_TURN}\n{START_OF_TURN}user\n"
 BETWEEN_RESULTS = f"\n{END_RESULT}\n{RESULT}\n"
 
 
-def system_turn(text: str) -> str:
-    return f"{START_OF_TURN}system\n{text}{END_OF_TURN}\n"
+def turn(role: str, text: str) -> str:
+    return f"{START_OF_TURN}{role}\n{text}{END_OF_TURN}\n"
 
 
-def prompt_turn(text: str) -> str:
-    """Render a user turn, and the header of the reply that follows it."""
-    return f"{START_OF_TURN}user\n{text}{USER_TO_AGENT}"
+def as_one_user_turn(turns: Sequence[tuple[str, str]]) -> str:
+    """Return the text of a user turn that renders as all of these turns. Each is a role and a text."""
+    text = "".join(turn(role, text) for role, text in turns)
+    return text.removeprefix(f"{START_OF_TURN}user\n").removesuffix(f"{END_OF_TURN}\n")
 
 
 def think_text(reasoning: str) -> str:
@@ -141,6 +147,14 @@ _PARAMETER_START = re.compile(r"\s*<parameter=(?:(?P<own_line>[^\n<]{0,200})>\n|
 # A value ends where the template would have ended it, so that it may hold the tags. Failing that, at any closing tag.
 _VALUE_END = re.compile(r"\n</parameter>(?=\n<parameter=[^\n<]{0,200}>\n|\n</function>\n</tool_call>)")
 _LOOSE_VALUE_END = re.compile(r"\n?</parameter>")
+MARKUP_AROUND = {
+    "listing": OUR_TOOL_PROMPT,
+    "think": (f"{THINK}\n", f"\n{END_THINK}\n\n"),
+    "call": (f"{CALL}\n{FUNCTION}", f"{END_FUNCTION}\n{END_CALL}"),
+    "argument": (PARAMETER, f"\n{END_PARAMETER}\n"),
+    "result": (f"{RESULT}\n", f"\n{END_RESULT}"),
+}
+"""What stands before and after each thing, for a template of another family that cannot write it."""
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
 
 

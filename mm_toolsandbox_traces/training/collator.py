@@ -1,19 +1,26 @@
 """`Collator`: from rows to a batch with labels, through the model's own chat template."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ..images.copies import on_white
 from ..images.fileless import HAS_NO_FILE
 from ..problems import Problem, RecordFault, TraceError, UsageError, counted, warn
 from ..templates.chat import Chat, to_chat
-from ..templates.probed import ProbedTemplate, Span
+from ..templates.sequences import ChatRenderer, TrainedText, can_be_collated
 from ..trace import Trace, check_images, steps_with_loss
 from .examples import context_of_row
 from .labels import labels_for, tokens_in_spans
 
 _NEEDED_COLUMNS = ("id", "system", "tools", "conversations", "step")
-_MATCHES_NOTHING = "(?!)"
+_SPLIT = (
+    "the chat template writes a reply differently once more turns follow, so the row gives several sequences. "
+    "To keep batches small, train on collator.split(rows)"
+)
+_EXTENDED = (
+    "the chat template drops tools, reasoning or the system prompt, so they are written as text. To serve the same "
+    "prompts, set processor.chat_template = collator.chat_template before you save the processor"
+)
 
 
 class Collator:
@@ -21,7 +28,8 @@ class Collator:
 
     The batch is the processor's output, padded on the right and never cut, plus `labels`. Those cover the agent's
     tokens in the steps that the row's `loss` names. Without that column, they cover every step of a whole run, and
-    the last step of a per-step row.
+    the last step of a per-step row. A row gives several sequences if the template writes a reply differently once
+    more turns follow it.
 
     Args:
         processor: From `AutoProcessor.from_pretrained`, with a chat template and a fast tokenizer. For rows without
@@ -31,20 +39,41 @@ class Collator:
     def __init__(self, processor: Any) -> None:
         self._processor = processor
         self._tokenizer = getattr(processor, "tokenizer", processor)
-        if not (getattr(processor, "chat_template", None) and getattr(self._tokenizer, "is_fast", False)):
+        if not can_be_collated(processor):
             raise UsageError(
                 f"This {type(processor).__name__} has no chat template, or no fast tokenizer. "
                 "Load an instruction-tuned model's with AutoProcessor.from_pretrained."
             )
-        takes_images = self._tokenizer is not processor and getattr(processor, "image_token", None)
-        self._image_token = str(processor.image_token) if takes_images else None
-        self._template = ProbedTemplate(processor, self._special_tokens_pattern())
+        self._renderer = ChatRenderer(processor)
+        self._image_token = self._renderer.image_token
         self._announced: set[str] = set()
 
+    @property
+    def chat_template(self) -> str:
+        """The template to serve the trained model with: its own, extended if that drops tools or reasoning."""
+        return self._renderer.template.source
+
+    def split(self, rows: Any) -> Any:
+        """Return a `Dataset` of `training_set` with a row for each sequence, so that a batch has a known size.
+
+        It reads no image, and raises `TraceError` for the first row that the template cannot write.
+        """
+        if "loss" not in rows.column_names:
+            raise UsageError("The rows have no column `loss`. Give the rows of mmts.training_set.")
+        sources = []
+        losses = []
+        for position, row in enumerate(_without_decoding(rows)):
+            for sequence in self._renderer.render(_chat_of_row(_with_paths(row))):
+                sources.append(position)
+                losses.append(sequence.steps)
+        if len(sources) == len(rows):
+            return rows
+        return rows.select(sources).remove_columns("loss").add_column("loss", losses)
+
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> Any:
-        texts, spans, images = zip(*map(self._render, rows), strict=True)
+        sequences, images = zip(*(each for row in rows for each in self._render(row)), strict=True)
         batch = self._processor(
-            text=list(texts),
+            text=[sequence.text for sequence in sequences],
             **({"images": list(images)} if any(images) else {}),
             padding=True,
             padding_side="right",
@@ -52,51 +81,70 @@ class Collator:
             add_special_tokens=False,  # the template writes them
             return_tensors="pt",
         )
-        labels = list(map(self._labels, texts, spans, batch["input_ids"].tolist()))
+        labels = list(map(self._labels, sequences, batch["input_ids"].tolist()))
         batch["labels"] = batch["input_ids"].new_tensor(labels)
         return batch
 
-    def _special_tokens_pattern(self) -> str:
-        tokens = {token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special}
-        if self._image_token:
-            tokens.add(self._image_token)
-        longest_first = sorted(tokens, key=len, reverse=True)
-        return "|".join(map(re.escape, longest_first)) or _MATCHES_NOTHING
-
-    def _render(self, row: Mapping[str, Any]) -> tuple[str, list[Span], list[Any]]:
-        """Return a row's text, the spans of it that carry loss, and its images."""
-        if "image" not in row:  # TRL reads that column as one image, so its rows have only `images`
-            row = {**row, "image": [""] * len(row.get("images") or ())}
+    def _render(self, row: Mapping[str, Any]) -> Iterator[tuple[TrainedText, list[Any]]]:
+        """Yield each sequence of a row, with its images."""
+        row = _with_paths(row)
         _check_columns(row)
         chat = _chat_of_row(row)
+        images = self._images_of(row, chat)
+        sequences = self._renderer.render(chat)
+        self._announce(chat, len(sequences))
+        for sequence in sequences:
+            wanted = chat.images_before(sequence.steps[-1])
+            shown = sequence.text.count(self._image_token) if self._image_token else 0
+            if shown != wanted:
+                raise UsageError(
+                    f"The chat template shows {shown} of the {counted(wanted, 'image')} of {chat.id}. "
+                    "Give the processor another template."
+                )
+            yield sequence, images[:wanted]
+
+    def _images_of(self, row: Mapping[str, Any], chat: Chat) -> list[Any]:
         if chat.images and not self._image_token:
             raise UsageError(
                 f"The row {chat.id} has images, and a tokenizer cannot take them. Load the model's processor with "
                 "AutoProcessor.from_pretrained, or filter out such rows."
             )
-        if any(row["images"][number] is None for number in range(len(chat.images))):
+        images = [row["images"][number] for number in range(len(chat.images))]
+        if any(image is None for image in images):
             raise UsageError(
                 f"{HAS_NO_FILE}, and the row {chat.id} shows it. Use mmts.training_set, which keeps the steps before "
                 'it, or filter out the rows whose "images" hold None.'
             )
-        text, spans = self._template.render(chat)
-        shown = text.count(self._image_token) if self._image_token else 0
-        if shown != len(chat.images):
-            raise UsageError(
-                f"The chat template shows {shown} of the {counted(len(chat.images), 'image')} of {chat.id}. "
-                "Give the processor another template."
-            )
+        return list(map(on_white, images))
+
+    def _announce(self, chat: Chat, sequences: int) -> None:
+        """Warn of each way in which a row is not trained as it stands, the first time that it occurs."""
+        if sequences > 1:
+            chat.changes.note(_SPLIT)
+        if self.chat_template != self._processor.chat_template and self._renderer.template.extends(chat):
+            chat.changes.note(_EXTENDED)
         for change in chat.changes:
             if change not in self._announced:
                 self._announced.add(change)
                 warn(f"In {chat.id}, and any later row like it, {change}.")
-        return text, spans, [row["images"][number].convert("RGB") for number in range(len(chat.images))]
 
-    def _labels(self, text: str, spans: list[Span], input_ids: list[int]) -> list[int]:
+    def _labels(self, sequence: TrainedText, input_ids: list[int]) -> list[int]:
+        text = sequence.text
         plain = self._tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-        has_loss = tokens_in_spans(plain["offset_mapping"], spans, len(text))
+        has_loss = tokens_in_spans(plain["offset_mapping"], sequence.spans, len(text))
         image_id = self._tokenizer.convert_tokens_to_ids(self._image_token) if self._image_token else -1
         return labels_for(input_ids, plain["input_ids"], has_loss, image_id)
+
+
+def _without_decoding(rows: Any) -> Iterator[Mapping[str, Any]]:
+    """Yield the rows of a `Dataset` as they are stored, where an image is only its path or its bytes."""
+    for table in rows.with_format("arrow").iter(batch_size=1):
+        yield from table.to_pylist()
+
+
+def _with_paths(row: Mapping[str, Any]) -> Mapping[str, Any]:
+    """TRL reads the column `image` as one image, so its rows have only `images`."""
+    return row if "image" in row else {**row, "image": [""] * len(row.get("images") or ())}
 
 
 def _check_columns(row: Mapping[str, Any]) -> None:
@@ -122,12 +170,13 @@ def _chat_of_row(row: Mapping[str, Any]) -> Chat:
     try:
         trace = Trace.from_row(row)
         check_images(trace)
-        if row.get("loss") is None:
-            return to_chat(trace, steps_with_loss(trace.turns, is_per_step=trace.step is not None))
-        return context_of_row(trace).chat(_loss_column(row, len(trace.steps)))
+        if row.get("loss") is not None:
+            return context_of_row(trace).chat(_loss_column(row, len(trace.steps)))
+        chat = to_chat(trace, steps_with_loss(trace.turns, is_per_step=trace.step is not None))
     except RecordFault as fault:
         message = f"It cannot be trained on: {fault.message}. Filter it out."
         raise TraceError.of(Problem("error", message, id=row["id"])) from None
+    return chat
 
 
 def _loss_column(row: Mapping[str, Any], steps: int) -> list[int]:

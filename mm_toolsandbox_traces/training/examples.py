@@ -7,7 +7,7 @@ from ..steps.context import Context
 from ..steps.counts import SelectionCounts
 from ..steps.plan import Plan, PlannedRun
 from ..templates.chat import Chat, Exchange
-from ..trace import KEEPS_REASONING, Row, Trace, to_row
+from ..trace import KEEPS_REASONING, KEEPS_TURNS_APART, Row, Trace, to_row
 from .lengths import Size, TokenCounter, size_in_characters
 
 
@@ -31,10 +31,10 @@ class Example:
     def row(self) -> Row:
         """Write the example as a row of `training_set`: the trace columns and `loss`. `context_of_row` reads it."""
         trace = self.planned.trace
-        extra = trace.extra.copy()
-        extra.pop(KEEPS_REASONING, None)  # the source may be a training set that was made in another way
-        if self.context.keeps_reasoning:
-            extra[KEEPS_REASONING] = True
+        layout = {KEEPS_REASONING: self.context.keeps_reasoning, KEEPS_TURNS_APART: self.context.keeps_turns_apart}
+        # The source may be a training set that was made in another way.
+        extra = {key: value for key, value in trace.extra.items() if key not in layout}
+        extra |= {key: True for key, holds in layout.items() if holds}
         loss_steps = sorted(self.chat.loss_steps)
         return to_row(self.context, trace.meta, extra, step=loss_steps[-1]) | {"loss": loss_steps}
 
@@ -42,16 +42,19 @@ class Example:
 def context_of_row(row: Trace) -> Context:
     """Return the context that a row of `training_set` was written from, given that row as a `Trace`."""
     keeps_reasoning = bool(row.extra.get(KEEPS_REASONING))
-    return Context(row.id, row.system, row.tools, row.turns, row.images, keeps_reasoning)
+    keeps_turns_apart = bool(row.extra.get(KEEPS_TURNS_APART))
+    return Context(row.id, row.system, row.tools, row.turns, row.images, keeps_reasoning, keeps_turns_apart)
 
 
 class ExampleMaker:
     """Makes and measures the examples of a plan's runs. It counts the steps that are lost as too long."""
 
-    def __init__(self, plan: Plan, token: str | bool | None) -> None:
+    def __init__(self, plan: Plan, token: str | bool | None, *, is_collated: bool = True) -> None:
+        """`is_collated` is as for `TokenCounter`."""
         tokenizer = plan.options.tokenizer
-        self.counter = None if tokenizer is None else TokenCounter(tokenizer, token)
+        self.counter = None if tokenizer is None else TokenCounter(tokenizer, token, is_collated=is_collated)
         self.counts = SelectionCounts()
+        self.options = plan.options
         self._plan = plan
 
     def usable_runs(self) -> Iterator[PlannedRun]:
@@ -83,8 +86,8 @@ class ExampleMaker:
         return Example(planned, context, chat, size_in_characters(chat))
 
     def fits(self, example: Example) -> bool:
-        max_tokens = self._plan.options.max_tokens
-        return max_tokens is None or example.size.processed <= max_tokens
+        max_tokens = self.options.max_tokens
+        return max_tokens is None or example.size.longest <= max_tokens
 
     def _fitting(self, planned: PlannedRun, rows: Iterable[list[int]]) -> Iterator[Example]:
         """Yield an example for each group of steps. One that is too long loses its last steps until it fits."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from ..problems import UsageError
-from ..templates.probed import Span
+from ..templates.sequences import Span
 
 IGNORED = -100
 """The label of a token without loss."""

@@ -11,7 +11,7 @@ from ..problems import OnError, UsageError, counted, warn
 from ..records.opening import open_source_or_dataset
 from ..sources.source import SourceLike
 from ..steps.like import plan_like, refuses_what_contradicts_like
-from ..steps.options import DEFAULT_SKIP, Options, Reasoning, ToolListing, is_holdout_split
+from ..steps.options import DEFAULT_SKIP, Harness, Options, Reasoning, ToolListing, is_holdout_split
 from ..steps.plan import PlannedRun, make_plan
 from ..templates.messages import prompt_messages, prompt_tools
 from ..turns import Step
@@ -43,7 +43,9 @@ def read_prompts(
     *,
     like: str | os.PathLike[str] | None = None,
     split: Literal["train", "holdout"] | None = None,
-    reasoning: Reasoning = "served",
+    harness: Harness | None = None,
+    scenario_dir: str | os.PathLike[str] | None = None,
+    reasoning: Reasoning | None = None,
     tools: ToolListing = "discovered",
     skip: str | Iterable[str] = DEFAULT_SKIP,
     passed: bool = False,

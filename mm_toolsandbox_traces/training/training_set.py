@@ -14,7 +14,7 @@ from ..records.arrow import trace_schema
 from ..records.opening import open_source_or_dataset
 from ..sources.sample import SAMPLE_NOTICE
 from ..sources.source import SourceLike
-from ..steps.options import DEFAULT_SKIP, Options, Reasoning, ToolListing, is_holdout_split
+from ..steps.options import DEFAULT_SKIP, Harness, Options, Reasoning, ToolListing, is_holdout_split
 from ..steps.plan import Plan, make_plan
 from ..trace import Row
 from .examples import ExampleMaker
@@ -24,7 +24,9 @@ def training_set(
     source: SourceLike | Any,
     configs: str | Sequence[str] | None = None,
     *,
-    reasoning: Reasoning = "served",
+    harness: Harness | None = None,
+    scenario_dir: str | os.PathLike[str] | None = None,
+    reasoning: Reasoning | None = None,
     tools: ToolListing = "discovered",
     skip: str | Iterable[str] = DEFAULT_SKIP,
     passed: bool = False,
@@ -60,7 +62,7 @@ def training_set(
         for example in maker.shared(planned):
             if planned.is_held_out == is_held_out:
                 rows.append(example.row())
-                maker.counts.take(planned, sorted(example.chat.loss_steps))
+                maker.counts.train(planned, sorted(example.chat.loss_steps))
             else:
                 other_side += 1
     if not rows:

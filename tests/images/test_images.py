@@ -159,7 +159,7 @@ def test_each_pass_of_a_stream_follows_the_original_and_its_copy(tmp_path):
     [
         ("a.jpg", "CMYK", (0, 0, 0, 127)),
         ("a.png", "P", (128,) * 3),
-        ("a.png", "RGBA", (128,) * 4),
+        ("a.png", "RGBA", (0, 0, 0, 127)),
         ("a.png", "I;16", 33000),
         ("a.webp", "L", 128),
     ],

@@ -8,6 +8,7 @@ from itertools import groupby
 from PIL import Image
 
 import mm_toolsandbox_traces as mmts
+from tests import benchmark
 from tests.invented import read_jsonl, write_jsonl
 from tests.slow.tiny import qwen_template
 
@@ -22,7 +23,7 @@ CASES = [
     ("airline", "full", {}),
 ]
 # Shapes that a manifest may list as altered: broken calls, turns that do not alternate, and literal markup.
-ALTERED = "broken_|two_users|two_assistants|user_(after|before)|no_result|starts_with|tags_in|_and_tag|control_|null_in"
+ALTERED = "broken_|two_users|two_assistants|user_(after|before)|no_result|starts_with|tags_in|_and_tag|control_"
 
 
 def served_steps(
@@ -45,7 +46,7 @@ def check_served(source, config, options, manifest, tokenizer, rows, trains_open
     """`rows` has the id, the tokens and the labels of each row. Every step has loss once, behind its served prompt."""
     altered = {row["id"] for row in manifest.configs[manifest.options["stage"]].altered}
     assert all(re.search(ALTERED, name) for name in altered), altered
-    spans = [(name, tokens, span) for name, tokens, labels in rows for span in _spans(tokens, labels)]
+    spans = [(name, tokens, span) for name, tokens, labels in rows for span in spans_with_loss(tokens, labels)]
     wanted = list(served_steps(source, config, **options))
     assert len(spans) == len(wanted) > 0
     for (name, tokens, (start, end)), (trace, messages, tools) in zip(spans, wanted, strict=True):
@@ -57,6 +58,34 @@ def check_served(source, config, options, manifest, tokenizer, rows, trains_open
             assert tokens[:start] == tokenizer(prompt, add_special_tokens=False, verbose=False)["input_ids"], name
             # Trainers differ on the line break after the end of the turn, which no model writes.
             assert tokenizer.decode(tokens[start:end]).removesuffix("\n") == reply, name
+
+
+def export_harness_run(folder, stage, to, route="imported", thinks=False):
+    source, options = benchmark.write_run(folder, route)
+    mmts.export(source, stage=stage, to=to, out=folder / "out", reasoning="last" if thinks else None, **options)
+
+
+def check_harness(tokenizer, rows, route="imported", thinks=False):
+    """`rows` has the tokens and the labels of each row. Each step with loss follows the benchmark's own request."""
+    spans = [(tokens, span) for tokens, labels in rows for span in spans_with_loss(tokens, labels)]
+    for (tokens, (start, end)), (body, reply) in zip(spans, benchmark.requests(route, thinks), strict=True):
+        messages = [_with_parsed_calls(message) for message in (*body["messages"], reply)]
+        options = {"tools": body["tools"], "tokenize": False, "chat_template": qwen_template()}
+        prompt = tokenizer.apply_chat_template(
+            messages[:-1], add_generation_prompt=True, enable_thinking=thinks, **options
+        )
+        whole = tokenizer.apply_chat_template(messages, **options)
+        # The image with the id N has 8 rows of 8 + N tokens.
+        expanded = re.sub(
+            r"(\d)<\|vision_start\|>(<\|image_pad\|>)", lambda m: m[0] + m[2] * (63 + 8 * int(m[1])), prompt
+        )
+        assert tokens[:start] == tokenizer(expanded, add_special_tokens=False, verbose=False)["input_ids"]
+        assert tokenizer.decode(tokens[start:end]).removesuffix("\n") == whole.removeprefix(prompt).removesuffix("\n")
+
+
+def _with_parsed_calls(message):
+    functions = [call["function"] for call in message.get("tool_calls", ())]
+    return message | {"tool_calls": [each | {"arguments": json.loads(each["arguments"])} for each in functions]}
 
 
 def served_text(tokenizer, source, trace, messages, tools):
@@ -88,7 +117,7 @@ def write_wrong_replies(source, path):
 
 def check_rejected(tokenizer, chosen, rejected):
     """Both are the tokens and labels of one side of a pair."""
-    ((start, _),), ((same, end),) = _spans(*chosen), _spans(*rejected)
+    ((start, _),), ((same, end),) = spans_with_loss(*chosen), spans_with_loss(*rejected)
     assert start == same and chosen[0][:start] == rejected[0][:start]
     assert tokenizer.decode(rejected[0][start:end]).rstrip("\n").endswith(f"{WRONG}<|im_end|>")
 
@@ -136,7 +165,7 @@ def _parts(text):
     return [{"type": "image"} if piece == "<ImageHere>" else {"type": "text", "text": piece} for piece in pieces]
 
 
-def _spans(tokens, labels):
+def spans_with_loss(tokens, labels):
     assert all(label in (-100, token) for token, label in zip(tokens, labels, strict=True))
     runs = (list(run) for ignored, run in groupby(range(len(labels)), lambda n: labels[n] == -100) if not ignored)
     return [(run[0], run[-1] + 1) for run in runs]

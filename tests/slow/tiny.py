@@ -7,6 +7,7 @@ from pathlib import Path
 import tokenizers
 import torch
 import transformers
+from transformers.convert_slow_tokenizer import TikTokenConverter
 
 VOCABULARY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _SPECIAL = ["<|vision_start|>", "<|vision_end|>", "<|vision_pad|>", "<|image_pad|>", "<|video_pad|>"]
@@ -16,8 +17,8 @@ _QWEN_VISION_START_ID = 248053
 _PIECES = r"[\r\n]+| ?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+|[^\S\r\n]+"
 
 
-def write_tiny_qwen(folder, chat_template=None, qwen_ids=False, width=16):
-    """With `qwen_ids` the vocabulary is padded, so that the markers of an image have their real ids."""
+def small_vocabulary(qwen_ids=False):
+    """With `qwen_ids` it is padded, so that the markers of an image have their real ids."""
     spec = json.loads(transformers.AutoTokenizer.from_pretrained(VOCABULARY).backend_tokenizer.to_str())
     vocabulary = spec["model"]["vocab"]
     if qwen_ids:
@@ -27,6 +28,19 @@ def write_tiny_qwen(folder, chat_template=None, qwen_ids=False, width=16):
     backend.pre_tokenizer = splitters.Sequence(
         [splitters.Split(tokenizers.Regex(_PIECES), "isolated"), splitters.ByteLevel(False, use_regex=False)]
     )
+    return backend
+
+
+def qwen_vocabulary():
+    """Qwen's byte pairs from Alibaba's `dashscope`, which `.ci/trainers` names, split by Qwen3.5's own rule."""
+    converter = TikTokenConverter(os.environ["MMTS_QWEN_VOCABULARY"])
+    vocabulary, merges = converter.extract_vocab_merges_from_model(converter.vocab_file)
+    return transformers.Qwen3_5Tokenizer(vocabulary, merges).backend_tokenizer
+
+
+def write_tiny_qwen(folder, chat_template=None, backend=None, width=16):
+    backend = backend or small_vocabulary()
+    backend.add_special_tokens(["<|im_start|>", "<|im_end|>"])
     backend.add_special_tokens(_SPECIAL)
     backend.add_tokens(_PLAIN)
     tokenizer = transformers.PreTrainedTokenizerFast(
@@ -44,6 +58,7 @@ def write_tiny_qwen(folder, chat_template=None, qwen_ids=False, width=16):
         text_config={
             "vocab_size": len(tokenizer),
             "hidden_size": width,
+            "max_position_embeddings": 65536,
             "intermediate_size": width,
             "num_hidden_layers": 2,
             "layer_types": ["linear_attention", "full_attention"],

@@ -6,6 +6,8 @@ import re
 from itertools import groupby
 
 from PIL import Image
+from safetensors.torch import load_file
+from transformers import AutoModelForImageTextToText, AutoProcessor
 
 import mm_toolsandbox_traces as mmts
 
@@ -79,6 +81,17 @@ def check_row(trace, source, is_altered, tokenizer, input_ids, labels, spell=lam
     steps = trace.steps if trace.step is None else trace.steps[-1:]
     steps = [step for step in steps if trains_empty or reply_text(step) or step is steps[-1]]
     assert runs == [spell(reply_text(step)) + "<|im_end|>" for step in steps], trace.id
+
+
+def check_merged(model, adapter, merged):
+    """The adapter has rank 16 and changes only the language model, and the merged model can be served as it is."""
+    settings = json.loads((adapter / "adapter_config.json").read_text())
+    assert (settings["r"], settings["lora_alpha"]) == (16, 32)
+    assert all("language_model" in name for name in load_file(adapter / "adapter_model.safetensors"))
+    before, after = (AutoModelForImageTextToText.from_pretrained(each).state_dict() for each in (model, merged))
+    changed = [name for name in before if not before[name].equal(after[name])]
+    assert changed and all("language_model" in name for name in changed)
+    assert AutoProcessor.from_pretrained(merged).image_processor
 
 
 def _image(file):

@@ -16,6 +16,7 @@ from ...templates.qwen35 import ToolPrompt
 from ...training.examples import Example
 from ...turns import IMAGE_MARKER, Tool
 from ..plain_rows import ChatCache
+from .folding import folded_prompts
 from .target import OUR_WORDS, ChatFormat, Recipe
 
 # It counts the media tags in every turn, and fills `{{idx}}` with the turn's number.
@@ -26,6 +27,12 @@ _OPENING = (
 _KTO_IMAGES = (
     "KTO with images needs transformers 5.2.0 in LLaMA-Factory 0.9.5. With 5.5 it stops for mm_token_type_ids."
 )
+_LENGTH = (
+    "LLaMA-Factory makes logits for every position, so by our estimate a row over 20,000 tokens does not fit an "
+    "80 GB GPU. Set --max-tokens, or use TRL or ms-swift."
+)
+_MERGING = "The run leaves a LoRA adapter. The top of the recipe has the commands that merge it and serve it."
+_NOTES = (_OPENING, _LENGTH, _MERGING)
 _STAGE_COLUMNS = {"kto": {"kto_tag": "label"}, "dpo": {"chosen": "chosen", "rejected": "rejected"}}
 
 
@@ -52,15 +59,8 @@ def _dpo(example: Example, tool_prompt: ToolPrompt | None) -> Json:
 def _folded_turns(chat: Chat) -> list[Json]:
     """Write a pair of turns for each step with loss. All that comes between two such steps is one prompt."""
     turns = []
-    prompt = ""
-    for number, exchange in enumerate(chat.exchanges):
-        prompt += _escaped(exchange.trimmed_prompt, chat.changes)
-        if number in chat.loss_steps:
-            turns += [{"from": "user", "value": prompt}, _reply(exchange, chat)]
-            prompt = ""
-        else:
-            reply = exchange.reply(chat.changes, with_think_block=chat.has_think_block(number), markup=_MARKUP)
-            prompt += qwen35.USER_TO_AGENT + reply + qwen35.AGENT_TO_USER
+    for number, prompt in folded_prompts(chat, _MARKUP, kept=chat.loss_steps):
+        turns += [{"from": "user", "value": _with_image_tags(prompt)}, _reply(chat.exchanges[number], chat)]
     return turns
 
 
@@ -88,7 +88,7 @@ def _plain_turns(exchange: Exchange, changes: Changes) -> tuple[Json, Json]:
     if exchange.results:
         prompt = {"from": "observation", "value": _escaped(qwen35.BETWEEN_RESULTS.join(exchange.results), changes)}
     else:
-        prompt = {"from": "user", "value": _escaped(exchange.user, changes)}
+        prompt = {"from": "user", "value": _escaped(exchange.prompt, changes)}
     said = changes.escape(exchange.reasoning_and_text(changes), _MARKUP)
     if not exchange.calls:
         return prompt, {"from": "assistant", "value": said}
@@ -104,7 +104,11 @@ def _plain_turns(exchange: Exchange, changes: Changes) -> tuple[Json, Json]:
 
 def _escaped(text: str, changes: Changes) -> str:
     """Keep LLaMA-Factory's markup as text, and write each placeholder as its image tag."""
-    return changes.escape(text, _MARKUP).replace(IMAGE_MARKER, "<image>")
+    return _with_image_tags(changes.escape(text, _MARKUP))
+
+
+def _with_image_tags(text: str) -> str:
+    return text.replace(IMAGE_MARKER, "<image>")
 
 
 def _installed_tool_prompt() -> ToolPrompt | None:
@@ -149,6 +153,6 @@ TARGET = ChatFormat(
     plain_row=_plain_row,
     staged_rows={"sft": _sft, "kto": _kto, "dpo": _dpo},
     recipe=Recipe("llamafactory.yaml", "llamafactory-cli train", _dataset_info, globs_paths=True),
-    notes={"sft": (_OPENING,), "kto": (_OPENING, _KTO_IMAGES), "dpo": (_OPENING,)},
+    notes={"sft": _NOTES, "kto": (*_NOTES, _KTO_IMAGES), "dpo": _NOTES},
     find_tool_prompt=_installed_tool_prompt,
 )

@@ -64,7 +64,7 @@ def _spoken_part(row: PlainRow) -> PlainRow:
 def _plain_row(chat: Chat, is_per_step: bool, cache: ChatCache) -> Json:
     turns = []
     for exchange in chat.exchanges:
-        turns += [{"from": "user", "value": exchange.user}, {"from": "assistant", "value": exchange.text}]
+        turns += [{"from": "user", "value": exchange.prompt}, {"from": "assistant", "value": exchange.text}]
     return {"id": chat.id, "image": chat.images, "conversations": turns}
 
 

@@ -1,20 +1,27 @@
 """Write a row for ms-swift, with the loss set on each message."""
 
+import contextlib
+import importlib.util
 import math
+import sys
 from collections.abc import Sequence
+from functools import cache
 
 from ...jsontext import Json, dumps
 from ...scoring.reward import reference_text
 from ...templates import qwen35
 from ...templates.chat import Changes, Chat, Exchange
 from ...templates.qwen35 import ToolPrompt
+from ...templates.tools import without_filled_nulls
 from ...training.examples import Example
 from ...turns import IMAGE_MARKER, Tool
 from ..plain_rows import ChatCache
-from .target import ChatFormat, Recipe
+from .folding import folded_prompts
+from .target import OUR_WORDS, ChatFormat, Recipe
 
 # It reads a file named between `<img>` tags, and fills its own template's slots inside the text too.
 _MARKUP = rf"{qwen35.CONTROL_TOKEN}|<(?:image|img|start-image)>|\{{\{{(?:SYSTEM|QUERY|ROUND[01])\}}\}}"
+_NO_DESCRIPTION = "a tool lacks its description or parameters, where vLLM writes null (--tokenizer mends this)"
 _KTO_LOSS = (
     "The recipe uses the loss apo_zero_unpaired, which has no KL term. ms-swift 4.6 stops with --loss_type kto when "
     "two neighbouring rows have the same reply."
@@ -38,13 +45,13 @@ orms["mmts"] = Reward
 def _sft(example: Example, tool_prompt: ToolPrompt | None) -> Json:
     """Write calls and results as text, as the template does, and put each think block in the data."""
     chat = example.chat
-    messages, tools = _head(chat.system, chat.tools, chat.changes, tool_prompt)
+    messages, tools = _staged_head(chat, tool_prompt)
     last = len(chat.exchanges) - 1
-    for number, exchange in enumerate(chat.exchanges):
+    for number, prompt in folded_prompts(chat, _MARKUP):
+        exchange = chat.exchanges[number]
         has_loss = number in chat.loss_steps
-        prompt = _escaped(exchange.trimmed_prompt, chat.changes)
         reply = exchange.reply(chat.changes, with_think_block=chat.has_think_block(number), markup=_MARKUP)
-        messages += [_message("user", prompt), _message("assistant", reply, loss=has_loss)]
+        messages += [_message("user", _with_image_tags(prompt)), _message("assistant", reply, loss=has_loss)]
         if has_loss and number < last and not (exchange.reasoning or exchange.action):
             chat.changes.note("ms-swift puts no loss on a wholly empty step before the last")
     return {"id": chat.id, "images": chat.images, "tools": tools, "messages": messages}
@@ -78,7 +85,7 @@ def _plain_row(chat: Chat, is_per_step: bool, cache: ChatCache) -> Json:
 
 
 def _without_loss(exchange: Exchange, changes: Changes) -> list[Json]:
-    turns = [("tool_response", result) for result in exchange.results] or [("user", exchange.user)]
+    turns = [("tool_response", result) for result in exchange.results] or [("user", exchange.prompt)]
     said = exchange.reasoning_and_text(changes)
     if said or not exchange.calls:
         turns.append(("assistant", said))
@@ -91,12 +98,24 @@ def _with_loss(exchange: Exchange, changes: Changes) -> list[Json]:
     return [message | {"loss": message["role"] in ("assistant", "tool_call")} for message in messages]
 
 
+def _staged_head(chat: Chat, tool_prompt: ToolPrompt | None) -> tuple[list[Json], str]:
+    """Tools that ms-swift would change go into the system message, if the model's own words on tools are known."""
+    tools = chat.tools
+    if _would_be_lost(tools):
+        tool_prompt = tool_prompt or _installed_tool_prompt()
+    if _would_be_lost(tools) and tool_prompt is None:
+        tools = list(map(without_filled_nulls, tools))
+        chat.changes.note(OUR_WORDS if _would_be_lost(tools) else _NO_DESCRIPTION)
+    return _head(chat.system, tools, chat.changes, tool_prompt)
+
+
 def _head(
     system: str, tools: list[Tool], changes: Changes, tool_prompt: ToolPrompt | None = None
 ) -> tuple[list[Json], str]:
     """Return the system message, if there is one, and the column `tools`."""
     if _would_be_lost(tools):
-        changes.note("the tools hold a null, NaN or infinity, so they are text in the system message")
+        if tool_prompt is None:  # with the model's own words, the text is the same
+            changes.note("the tools hold a null, NaN or infinity, so they are text in the system message")
         system = qwen35.system_text(system, tools, tool_prompt)
         tools = []
     messages = [_message("system", changes.escape(system, _MARKUP))] if system else []
@@ -110,7 +129,11 @@ def _message(role: str, content: str, *, loss: bool = False) -> Json:
 
 def _escaped(text: str, changes: Changes) -> str:
     """Keep ms-swift's markup as text, and write each placeholder as its image tag."""
-    return changes.escape(text, _MARKUP).replace(IMAGE_MARKER, "<image>")
+    return _with_image_tags(changes.escape(text, _MARKUP))
+
+
+def _with_image_tags(text: str) -> str:
+    return text.replace(IMAGE_MARKER, "<image>")
 
 
 def _has_inexact_number(value: object) -> bool:
@@ -130,6 +153,21 @@ def _would_be_lost(value: object) -> bool:
     if isinstance(value, list):
         return any(map(_would_be_lost, value))
     return isinstance(value, float) and not math.isfinite(value)
+
+
+@cache
+def _installed_tool_prompt() -> ToolPrompt | None:
+    """Read Qwen3.5's words on tools from ms-swift, if it is installed. That is slow, and few rows need it."""
+    if importlib.util.find_spec("swift") is None:
+        return None
+    probe = {"type": "function", "function": {"name": "probe"}}
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            template = importlib.import_module("swift.agent_template").agent_template_map[qwen35.MODEL_TYPE]()
+            before, _, after = template._format_tools([probe]).partition(dumps(probe))
+    except (ImportError, AttributeError, KeyError):  # another package of that name, or another version
+        return None
+    return before, after
 
 
 def _reward_plugin(data_files: Sequence[str], stage: str | None) -> dict[str, str]:

@@ -28,6 +28,8 @@ class Recipe:
     """The command that runs it."""
     other_files: Callable[[Sequence[str], str | None], Mapping[str, str]] | None = None
     """What else the trainer needs, from the names of the data files and the stage."""
+    options: str = ""
+    """What to add to the command, so that it fits one GPU."""
     globs_paths: bool = False
     """Whether the trainer reads the folder's path as a pattern."""
 
@@ -45,6 +47,8 @@ class ChatFormat:
     """By stage: where the trainer departs from the template, or needs care."""
     find_tool_prompt: Callable[[], ToolPrompt | None] | None = None
     """For a trainer whose staged rows must hold the model's own tool prompt."""
+    collated_stages: tuple[str, ...] = ()
+    """The stages whose rows go through `Collator`, and so suit any model. All other rows are in Qwen3.5's markup."""
     own_chat: Callable[[PlainRow], Chat] | None = None
     """For a format that holds only a part of a row: it makes the chat of that part."""
     keeps_paths: bool = False

@@ -16,6 +16,7 @@ from ...trace import Row
 from ...training.examples import Example
 from ...turns import Tool
 from ..plain_rows import ChatCache
+from .folding import folded_prompts
 from .target import ChatFormat, Recipe
 
 _COLLATED_COLUMNS = ("id", "step", "system", "tools", "conversations", "extra")
@@ -53,9 +54,11 @@ def _note_what_the_collator_escapes(row: Row, changes: Changes) -> None:
 def _prompt_row(chat: Chat) -> Json:
     """Write a row with the prompt of the chat's last step."""
     messages = _system_messages(chat.system, chat.tools, chat.changes)
-    last_request = chat.last_request
-    for number, exchange in enumerate(chat.exchanges):
-        prompt = chat.changes.escape(exchange.trimmed_prompt, qwen35.CONTROL_TOKEN)
+    prompts = dict(folded_prompts(chat, qwen35.CONTROL_TOKEN))  # TRL would go on with a prompt that ends in a reply
+    requests = [number for number, prompt in prompts.items() if qwen35.is_request(prompt)]
+    last_request = qwen35.first_step_with_think_block(requests, max(prompts))
+    for number, prompt in prompts.items():
+        exchange = chat.exchanges[number]
         messages.append({"role": "user", "content": content_parts(prompt)})
         if chat.has_think_block(number) and number < last_request:  # the template would write no block here
             messages.append(_with_reasoning_as_text(_assistant(exchange.reply(chat.changes, with_think_block=True))))
@@ -121,5 +124,6 @@ def _thinking(chat: Chat) -> Json:
 TARGET = ChatFormat(
     plain_row=_plain_row,
     staged_rows={"sft": _sft, "kto": _kto, "dpo": _dpo, "grpo": _grpo},
-    recipe=Recipe("trl.py", "python"),
+    recipe=Recipe("trl.py", "python", options=" --use_peft"),
+    collated_stages=("sft",),
 )

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +18,7 @@ import mm_toolsandbox_traces as mmts
 from tests.shapes import write_judged, write_late_image, write_marked, write_pair
 from tests.slow import served
 from tests.slow.tiny import write_tiny_qwen
-from tests.slow.trained import CASES, check_row, export_case, loss_runs
+from tests.slow.trained import CASES, check_merged, check_row, export_case, loss_runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::mm_toolsandbox_traces.TraceWarning")
 
@@ -70,6 +72,10 @@ def test_the_command_trains_and_evaluates(model, tmp_path):
     results = json.loads((out / "checkpoints/full/all_results.json").read_text())
     assert 0 < results["train_loss"] < 20 and 0 < results["eval_loss"] < 20
 
+    merge = shlex.split(re.search(r"llamafactory-cli (export .*)", command[2].read_text())[1])
+    subprocess.run([command[0], *merge, "--model_name_or_path", model], check=True)
+    check_merged(model, out / "checkpoints/full", out / "checkpoints/full/merged")
+
 
 @pytest.mark.parametrize(
     ("stage", "name", "config", "options"),
@@ -84,6 +90,12 @@ def test_each_step_is_trained_behind_its_served_prompt(sources, model, tmp_path,
     served.check_served(sources[name], config, options, manifest, tokenizer, firsts, trains_opening=True)
     for row in rows if stage == "dpo" else ():
         served.check_rejected(tokenizer, *((row[f"{s}_input_ids"], row[f"{s}_labels"]) for s in ("chosen", "rejected")))
+
+
+def test_each_step_is_trained_behind_the_benchmarks_request(model, tmp_path):
+    served.export_harness_run(tmp_path, "sft", "llamafactory")
+    tokenizer, data = preprocess(tmp_path / "out/train_sft.yaml", model)
+    served.check_harness(tokenizer, [(row["input_ids"], row["labels"]) for row in data["train_dataset"]])
 
 
 @pytest.mark.parametrize("config", ["full", "per_step"])

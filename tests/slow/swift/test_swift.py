@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,8 +15,8 @@ from swift.utils import parse_args
 import mm_toolsandbox_traces as mmts
 from tests.shapes import write_judged, write_marked, write_pair
 from tests.slow import served
-from tests.slow.tiny import write_tiny_qwen
-from tests.slow.trained import CASES, check_row, export_case, loss_runs
+from tests.slow.tiny import VOCABULARY, small_vocabulary, write_tiny_qwen
+from tests.slow.trained import CASES, check_merged, check_row, export_case, loss_runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::mm_toolsandbox_traces.TraceWarning")
 
@@ -23,13 +24,17 @@ pytestmark = pytest.mark.filterwarnings("ignore::mm_toolsandbox_traces.TraceWarn
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     """The options that name it. ms-swift knows a folder's kind of model only if it is told."""
-    folder = write_tiny_qwen(tmp_path_factory.mktemp("qwen"), qwen_ids=True)
+    folder = write_tiny_qwen(tmp_path_factory.mktemp("qwen"), backend=small_vocabulary(qwen_ids=True))
     return ["--model", str(folder), "--model_type", "qwen3_5", "--template", "qwen3_5"]
 
 
 @pytest.fixture(autouse=True)
 def own_cache(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("MODELSCOPE_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+def with_swift():
+    return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
 def arguments_of(script, model, kind=SftArguments):
@@ -62,12 +67,16 @@ def test_every_row_arrives_whole(sources, model, tmp_path, name, config):
 def test_the_command_trains_and_evaluates(model, tmp_path):
     out = tmp_path / "café 'x' $y"
     mmts.export(write_pair(tmp_path / "in"), "full", to="swift", out=out, holdout=0.5)
-    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     options = ["--max_steps", "1", "--gradient_accumulation_steps", "1", "--torch_dtype", "float32"]
-    subprocess.run(["bash", out / "train_full.sh", *model, *options], check=True, env=os.environ | path)
+    subprocess.run(["bash", out / "train_full.sh", *model, *options], check=True, env=with_swift())
     (state,) = out.glob("checkpoints/full/*/checkpoint-1/trainer_state.json")
     trained, evaluated = json.loads(state.read_text())["log_history"]
     assert 0 < trained["loss"] < 20 and 0 < evaluated["eval_loss"] < 20
+
+    merge = re.search(r"swift export .*", (out / "train_full.sh").read_text())[0]
+    folders = {"ADAPTER": state.parent, "MERGED": tmp_path / "merged"}
+    subprocess.run([folders.get(word, word) for word in merge.split()], check=True, env=with_swift())
+    check_merged(model[1], state.parent, tmp_path / "merged")
 
 
 def encoded_rows(script, model, stage):
@@ -92,6 +101,20 @@ def test_each_step_is_trained_behind_its_served_prompt(sources, model, tmp_path,
         served.check_rejected(tokenizer, *((row[f"{s}_input_ids"], row[f"{s}_labels"]) for s in ("chosen", "rejected")))
 
 
+def test_each_step_is_trained_behind_the_benchmarks_request(model, tmp_path):
+    served.export_harness_run(tmp_path, "sft", "swift")
+    tokenizer, rows, _ = encoded_rows(tmp_path / "out/train_sft.sh", model, "sft")
+    served.check_harness(tokenizer, [(row["input_ids"], row["labels"]) for row in rows])
+
+
+def test_a_model_of_another_family_is_refused(tmp_path):
+    mmts.export(write_judged(tmp_path / "in"), stage="sft", to="swift", out=tmp_path / "out")
+    result = subprocess.run(
+        ["bash", tmp_path / "out/train_sft.sh", "--model", VOCABULARY], capture_output=True, text=True, env=with_swift()
+    )
+    assert result.returncode == 2 and "another family" in result.stderr and "--stage sft --to trl" in result.stderr
+
+
 def test_a_marked_reply_has_no_loss(model, tmp_path):
     mmts.export(write_marked(tmp_path / "in"), "full", to="swift", out=tmp_path / "out")
     tokenizer, (row,), _ = encoded_rows(tmp_path / "out/train_full.sh", model, "sft")
@@ -101,10 +124,9 @@ def test_a_marked_reply_has_no_loss(model, tmp_path):
 @pytest.mark.parametrize("stage", ["sft", "kto", "dpo", "grpo"])
 def test_the_command_takes_a_step(model, tmp_path, stage):
     served.export_stage(write_judged(tmp_path / "in"), None, {}, stage, "swift", out := tmp_path / "out")
-    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     options = ["--max_steps", "1", "--gradient_accumulation_steps", "2", "--torch_dtype", "float32"]
     options += ["--num_generations", "2", "--max_completion_length", "4"] * (stage == "grpo")
-    subprocess.run(["bash", out / f"train_{stage}.sh", *model, *options], check=True, env=os.environ | path)
+    subprocess.run(["bash", out / f"train_{stage}.sh", *model, *options], check=True, env=with_swift())
     (state,) = out.glob(f"checkpoints/{stage}/*/checkpoint-1/trainer_state.json")
     logged = json.loads(state.read_text())["log_history"][0]
     assert logged["rewards/Reward/mean"] in (0, 0.5, 1) if stage == "grpo" else 0 < logged["loss"] < 20

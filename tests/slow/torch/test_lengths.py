@@ -23,6 +23,21 @@ def test_a_tokenizer_alone_estimates_what_qwens_processor_measures(qwen, qwen_fo
     assert measured.configs["per_step"].tokens == estimated.configs["per_step"].tokens
 
 
+def test_the_count_is_the_collators_for_another_family(smolvlm, tmp_path):
+    smolvlm.save_pretrained(tmp_path / "processor")
+    options = {"scenario": "sample_receipts", "tokenizer": tmp_path / "processor"}
+    cost = (
+        mmts.export(mmts.SAMPLE, "full_kimi", stage="sft", to="trl", out=tmp_path / "out", **options)
+        .configs["sft"]
+        .cost
+    )
+    collator = mmts.Collator(smolvlm)
+    with pytest.warns(mmts.TraceWarning, match="written as text"):
+        labels = [collator([row])["labels"] for row in mmts.training_set(mmts.SAMPLE, "full_kimi", **options)]
+    assert cost.processed == sum(each.numel() for each in labels)
+    assert cost.with_loss == sum((each != -100).sum() for each in labels)
+
+
 def test_the_command_reports_the_spread_and_drops_whole_rows(cli, tmp_path):
     common = ["export", "sample", "per_step_kimi", "--to", "llamafactory", "--tokenizer", VOCABULARY]
     whole = json.loads(cli(*common, "--out", tmp_path / "whole", "--json").stdout)["configs"]["per_step_kimi"]

@@ -4,28 +4,41 @@ import json
 import os
 import re
 import runpy
+import shutil
 import socket
 import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import contextmanager, suppress
+import warnings
+from contextlib import suppress
 from pathlib import Path
 
+import pytest
 import torch
-from transformers import AutoProcessor
+from transformers import AutoProcessor, AutoTokenizer
 
 import mm_toolsandbox_traces as mmts
 from tests.conftest import ROOT
-from tests.invented import read_jsonl
-from tests.slow.tiny import qwen_template, write_tiny_qwen
+from tests.invented import call, read_jsonl, record, turns, write_dataset
+from tests.shapes import TOOLS
+from tests.slow.served import spans_with_loss
+from tests.slow.tiny import VOCABULARY, qwen_template, write_tiny_qwen
+from tests.slow.trained import check_merged
 
 IMAGES = {"image_dir": mmts.SAMPLE_IMAGES, "max_image_side": 64}
 
 
-@contextmanager
-def served(folder):
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture(scope="module")
+def server_url(tmp_path_factory):
     """`transformers serve`, which loads whichever folder a request names."""
+    folder = tmp_path_factory.mktemp("server")
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [Path(sys.executable).with_name("transformers"), "serve", "--host", "127.0.0.1", "--port", str(port)]
@@ -35,7 +48,7 @@ def served(folder):
         try:
             for _ in range(600):
                 assert server.poll() is None
-                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
+                with suppress(OSError), opener.open(f"http://127.0.0.1:{port}/health"):
                     break
                 time.sleep(0.5)
             yield f"http://127.0.0.1:{port}/v1"
@@ -64,6 +77,10 @@ def train(script, before, after):
     trainer.save_model(after)
 
 
+def counted(file):
+    return [line["usage"]["prompt_tokens"] for line in read_jsonl(file)]
+
+
 def with_one_tool(row):
     """The tools are most of a prompt, and so of the time that it takes to learn it."""
     return {"tools": json.dumps(json.loads(row["tools"])[:1])}
@@ -76,8 +93,7 @@ def prompt_lengths(processor, dataset):
         yield from (n for n in range(1, len(has_loss)) if has_loss[n] and not has_loss[n - 1])
 
 
-def test_training_raises_the_score(tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+def test_training_raises_the_score(tmp_path, server_url):
     before, after = write_tiny_qwen(tmp_path / "before", qwen_template(), width=32), tmp_path / "after"
     processor = AutoProcessor.from_pretrained(before)
     steps, thinking = (
@@ -87,19 +103,15 @@ def test_training_raises_the_score(tmp_path, monkeypatch):
     mmts.export(steps, stage="sft", to="trl", out=tmp_path / "sft", **IMAGES)
     train(tmp_path / "sft/train_sft.py", before, after)
 
-    with served(tmp_path) as url:
-        options = {"url": url, "temperature": 0.0, "concurrency": 1, **IMAGES}
-        files = [
-            mmts.replay(steps, model=str(m), out=tmp_path / f"{m.name}-replies", max_tokens=120, **options).path
-            for m in (before, after)
-        ]
-        thought = mmts.replay(thinking, model=str(after), out=tmp_path / "thinking", max_tokens=1, **options).path
+    options = {"url": server_url, "temperature": 0.0, "concurrency": 1, **IMAGES}
+    files = [
+        mmts.replay(steps, model=str(m), out=tmp_path / f"{m.name}-replies", max_tokens=120, **options).path
+        for m in (before, after)
+    ]
+    thought = mmts.replay(thinking, model=str(after), out=tmp_path / "thinking", max_tokens=1, **options).path
     untrained, trained = mmts.score(steps, *files)["predictions"]
     assert (untrained["errors"], trained["errors"], trained["steps"]) == (0, 0, 2)
     assert trained["exact"] > untrained["exact"]
-
-    def counted(file):
-        return [line["usage"]["prompt_tokens"] for line in read_jsonl(file)]
 
     # This server leaves out the text of an earlier reply that makes a call.
     first, second = prompt_lengths(processor, mmts.training_set(steps, **IMAGES))
@@ -119,5 +131,41 @@ def test_the_guides_training_command(cli, tmp_path, monkeypatch):
     assert cli(*re.search(r"(?m)^mmts (export .*)", guide)[1].split()).returncode == 0
     options = ["--model_name_or_path", write_tiny_qwen(tmp_path / "model", qwen_template()), "--max_steps", "1"]
     options += ["--gradient_accumulation_steps", "1", "--eval_strategy", "no"]
-    subprocess.run([sys.executable, *re.search(r"(?m)^python (.*)", guide)[1].split(), *options], check=True)
-    assert (tmp_path / "sft/checkpoints/sft/adapter_config.json").is_file()
+    command = [sys.executable, *re.search(r"(?m)^python (.*)", guide)[1].split(), *options]
+    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    adapter = tmp_path / "sft/checkpoints/sft"
+    check_merged(tmp_path / "model", adapter, adapter / "merged")
+    assert f"vllm serve {adapter}/merged --served-model-name student" in printed
+
+
+def test_a_model_without_tools_is_served_the_prompts_that_it_was_trained_on(tmp_path, monkeypatch, server_url, capsys):
+    """SmolLM2's own template drops tools, calls and results. So the checkpoint has to bring another."""
+    said = turns(("user", "Add one."), ("function_call", call(x=1)), ("observation", "2"), ("assistant", "It is 2."))
+    source = write_dataset(tmp_path / "in", [record(model="teacher", conversations=said, tools=TOOLS)])
+    done = mmts.export(source, stage="sft", to="trl", out=tmp_path / "sft", tokenizer=VOCABULARY).configs["sft"]
+    options = [
+        "--model_name_or_path",
+        VOCABULARY,
+        "--use_peft",
+        "--max_steps",
+        "1",
+        "--gradient_accumulation_steps",
+        "1",
+    ]
+    monkeypatch.setattr(sys, "argv", ["train_sft.py", *options])
+    trainer = runpy.run_path(str(tmp_path / "sft/train_sft.py"), run_name="__main__")["trainer"]
+    merged = re.search(r"transformers serve (\S+)", capsys.readouterr().out)[1]
+
+    (row,) = trainer.train_dataset
+    batch = trainer.data_collator([row])
+    tokens, labels = batch["input_ids"][0].tolist(), batch["labels"][0].tolist()
+    assert (done.cost.processed, done.cost.with_loss) == (len(tokens), sum(label != -100 for label in labels))
+    asking = {"url": server_url, "max_tokens": 1}
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", mmts.TraceWarning)
+        replies = mmts.replay(source, model=merged, out=tmp_path / "replies", **asking).path
+    assert counted(replies) == [start for start, _ in spans_with_loss(tokens, labels)]
+
+    AutoTokenizer.from_pretrained(VOCABULARY).save_pretrained(own := shutil.copytree(merged, tmp_path / "own"))
+    with pytest.warns(mmts.TraceWarning, match="far fewer prompt_tokens"):
+        mmts.replay(source, model=str(own), out=tmp_path / "dropped", **asking)

@@ -1,6 +1,7 @@
 """Each stage in the real TRL, as the exported script makes its trainer. Only the model is a stand-in."""
 
 import runpy
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -8,8 +9,17 @@ from transformers import AutoProcessor
 
 import mm_toolsandbox_traces as mmts
 from tests.shapes import write_judged, write_marked
-from tests.slow.served import CASES, check_rejected, check_served, export_stage, served_steps, served_text
-from tests.slow.tiny import qwen_template, write_tiny_qwen, write_tiny_text_model
+from tests.slow.served import (
+    CASES,
+    check_harness,
+    check_rejected,
+    check_served,
+    export_harness_run,
+    export_stage,
+    served_steps,
+    served_text,
+)
+from tests.slow.tiny import VOCABULARY, qwen_template, write_tiny_qwen, write_tiny_text_model
 from tests.slow.trained import loss_runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::mm_toolsandbox_traces.TraceWarning")
@@ -60,6 +70,13 @@ def test_each_step_is_trained_behind_its_served_prompt(sources, model, tmp_path,
         check_rejected(tokenizer, *sides)
 
 
+@pytest.mark.parametrize(("stage", "route", "thinks"), [("sft", "card", True), ("kto", "imported", False)])
+def test_each_step_is_trained_behind_the_benchmarks_request(model, tmp_path, stage, route, thinks):
+    export_harness_run(tmp_path, stage, "trl", route, thinks)
+    trainer = make_trainer(tmp_path / f"out/train_{stage}.py", model)
+    check_harness(trainer.processing_class.tokenizer, [sides[0] for sides in collated(trainer)], route, thinks)
+
+
 def test_grpo_prompts_are_the_served_ones(model, tmp_path):
     mmts.export(mmts.SAMPLE, "full_kimi", stage="grpo", to="trl", out=tmp_path)
     processor = AutoProcessor.from_pretrained(model)
@@ -95,6 +112,41 @@ def test_lora(model, tmp_path, options):
     trainer = make_trainer(script, model, "--use_peft", "--max_steps", "1", "--gradient_accumulation_steps", "1")
     trainer.train()
     assert any(weight.abs().sum() > 0 for name, weight in trainer.model.named_parameters() if "lora_B" in name)
+    assert trainer.args.learning_rate == 1e-4
+    assert all("language_model" in name for name, weight in trainer.model.named_parameters() if weight.requires_grad)
+
+
+def test_no_option_is_ignored(model, tmp_path, monkeypatch):
+    mmts.export(write_judged(tmp_path / "in"), stage="sft", to="trl", out=tmp_path / "out")
+    script = tmp_path / "out/train_sft.py"
+    options = ["--attn_implementation", "eager", "--model_init_kwargs", '{"dtype": "bfloat16"}']
+    trainer = make_trainer(script, model, *options, "--use_peft", "--learning_rate", "2e-5")
+    loaded = trainer.model.get_base_model()
+    assert (loaded.config._attn_implementation, loaded.dtype) == ("eager", torch.bfloat16)
+    assert trainer.args.learning_rate == 2e-5
+    with pytest.raises(ImportError, match="bitsandbytes"):  # which is not installed, so the option did arrive
+        make_trainer(script, model, "--use_peft", "--load_in_4bit")
+    for option in (["--packing"], ["--max_length", "512"], ["--lora_r", "8"], ["--load_in_4bit"]):
+        with pytest.raises(SystemExit, match=f"{option[0]} (has no effect|is for LoRA)"):
+            make_trainer(script, model, *option)
+
+    parse = runpy.run_path(str(script))["parse"]
+    assert parse([])[1].dtype == "float32"
+    gpu = SimpleNamespace(cuda=SimpleNamespace(is_available=lambda: True, is_bf16_supported=lambda: True))
+    monkeypatch.setitem(parse.__globals__, "torch", gpu)
+    config, options = parse(["--use_cpu"])
+    assert (config.bf16, options.dtype) == (True, "bfloat16")
+
+
+@pytest.mark.parametrize("options", [{"stage": "kto"}, {}], ids=["kto", "per_step"])
+def test_rows_in_qwens_markup_refuse_another_family(tmp_path, options):
+    with pytest.warns(mmts.TraceWarning, match="another family"):
+        mmts.export(
+            write_judged(tmp_path / "in", False), to="trl", out=tmp_path / "out", tokenizer=VOCABULARY, **options
+        )
+    (script,) = (tmp_path / "out").glob("train_*.py")
+    with pytest.raises(SystemExit, match=r"another family.*--stage sft --to trl"):
+        make_trainer(script, VOCABULARY)
 
 
 @pytest.mark.parametrize("config", ["full", "per_step"])

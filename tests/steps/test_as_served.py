@@ -1,0 +1,95 @@
+"""What a server does to tools, images and null arguments is known to training."""
+
+import base64
+import io
+
+import pytest
+from PIL import Image
+
+import mm_toolsandbox_traces as mmts
+from tests.invented import call, read_jsonl, record, turns, write_dataset
+from tests.scoring.server import REPLY, Server
+
+SCHEMA = {"type": "object"}
+WHOLE = {"name": "f", "description": "Does it.", "parameters": SCHEMA}
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+def source_of(tmp_path, **fields):
+    return write_dataset(tmp_path / "in", [record(model="teacher", **fields)])
+
+
+@pytest.mark.parametrize(
+    ("tool", "function", "is_altered"),
+    [
+        ({"function": dict(reversed(WHOLE.items()))}, WHOLE, False),
+        (
+            {"type": "function", "function": {"name": "f"}},
+            {"name": "f", "description": None, "parameters": None},
+            False,
+        ),
+        ({"type": "function", "function": {"strict": True, **WHOLE}}, WHOLE | {"strict": True}, False),
+        ({"type": "function", "function": WHOLE | {"returns": "A sum."}}, WHOLE, True),
+        ({"type": "function", "function": WHOLE, "cache": True}, WHOLE, True),
+    ],
+)
+def test_a_tool_is_rebuilt_as_vllm_does(tmp_path, tool, function, is_altered):
+    source = source_of(tmp_path, tools=[tool])
+    (served,) = next(mmts.read_prompts(source)).tools
+    assert repr(served) == repr({"type": "function", "function": function})
+    assert bool(mmts.export(source, stage="sft", to="trl", out=tmp_path / "out").configs["sft"].altered) == is_altered
+
+
+def test_ms_swift_says_that_it_cannot_write_a_missing_description(tmp_path):
+    done = mmts.export(source_of(tmp_path), stage="sft", to="swift", out=tmp_path / "out").configs["sft"]
+    assert "description" in done.altered[0]["reasons"][0]
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+@pytest.mark.parametrize("max_image_side", [None, 16])
+def test_transparent_pixels_are_white_on_every_route(tmp_path, mode, max_image_side):
+    source = source_of(tmp_path, conversations=turns(("user", "<ImageHere>"), ("assistant", "Ok.")), image=["a.png"])
+    Image.new(mode, (32, 32)).save(source / "a.png", **{"transparency": 0} if mode == "P" else {})
+    options = {"image_dir": source, "max_image_side": max_image_side}
+    files = [*next(mmts.read_prompts(source, **options)).images]
+    for stage in ("sft", None):
+        mmts.export(source, stage=stage, to="trl", out=tmp_path / str(stage), **options)
+        files += read_jsonl(next((tmp_path / str(stage)).glob("*.jsonl")))[0]["images"]
+    with Server() as server:
+        mmts.replay(source, url=server.url, model="m", out=tmp_path / "replies", **options)
+    url = server.requests[0]["messages"][1]["content"][0]["image_url"]["url"]
+    files.append(io.BytesIO(base64.b64decode(url.partition(",")[2])))
+    images = [*map(Image.open, files), *mmts.training_set(source, **options)[0]["images"]]
+    assert [image.convert("RGB").getpixel((0, 0)) for image in images] == [(255, 255, 255)] * 5
+
+
+def test_an_opaque_image_with_an_alpha_channel_is_not_copied(tmp_path):
+    source = source_of(tmp_path, conversations=turns(("user", "<ImageHere>"), ("assistant", "Ok.")), image=["a.png"])
+    Image.new("RGBA", (32, 32), "red").save(source / "a.png")
+    assert next(mmts.read_prompts(source, image_dir=source)).images == [str(source / "a.png")]
+
+
+def test_a_null_argument_is_named_and_can_be_skipped(tmp_path):
+    said = turns(("user", "Go."), ("function_call", call(x=None)), ("observation", "ok"), ("assistant", "Done."))
+    source = source_of(tmp_path, conversations=said)
+    for train in (mmts.training_set, lambda source: mmts.export(source, stage="sft", to="trl", out=tmp_path / "out")):
+        with pytest.warns(mmts.TraceWarning, match="null argument, in 1 step. The first is s1_teacher_rep0_step0"):
+            train(source)
+    assert list(mmts.training_set(source, skip=["nulls"])["loss"]) == [[1]]
+
+
+def test_replay_warns_of_a_server_that_drops_most_of_the_prompt(tmp_path):
+    def replay(tokens):
+        with Server(lambda number, body: (200, REPLY | {"usage": {"prompt_tokens": tokens}})) as server:
+            mmts.replay(source, url=server.url, model="m", out=tmp_path / str(tokens))
+
+    tool = {"type": "function", "function": WHOLE | {"description": "Adds two numbers. " * 50}}
+    source = source_of(tmp_path, tools=[tool])
+    replay(230)
+    with pytest.warns(mmts.TraceWarning, match="far fewer prompt_tokens than were sent, in 2 steps") as caught:
+        replay(20)
+    assert len(caught) == 1

@@ -137,7 +137,8 @@ def _paths(cell: Any) -> list[str]:
     """Return the paths in a cell of the column `image`, which holds none, one or a list."""
     if cell is None:
         return []
-    paths = [cell] if isinstance(cell, str | dict) else [NO_FILE if path is None else path for path in cell]
+    listed = [cell] if isinstance(cell, str | dict) else cell
+    paths = [NO_FILE if path is None else path for path in listed]
     if not all(isinstance(path, str) for path in paths):
         raise UsageError(f"The column 'image' holds {str(cell)[:80]}, not paths. Load it as text.")
     return [str(path) for path in paths]

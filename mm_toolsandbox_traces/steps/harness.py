@@ -97,7 +97,8 @@ def _without_images(text: str, paths: Iterator[str]) -> tuple[str, list[_Shown]]
         images.append(_Shown(next(paths), stated and (stated[1] or stated[2])))
         words.append(before[: stated.start()] if stated else re.sub(_CARD_LABEL, "", before).rstrip())
     # The card puts a full stop after each image.
-    first, *between, last = words[0], *(each.removeprefix(".").lstrip() for each in [*words[1:], last])
+    first = words[0]
+    *between, last = (each.removeprefix(".").lstrip() for each in [*words[1:], last])
     if any(between) or (first and last):
         raise RecordFault("an image stands in the middle of a message")
     return first or last, images

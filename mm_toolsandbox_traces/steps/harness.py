@@ -10,7 +10,7 @@ The ids count the scenario's `image_paths` from 0, and go on with the images tha
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..problems import RecordFault
@@ -21,6 +21,7 @@ from .scenario_files import ScenarioFiles
 # The label before a placeholder. The importer of an earlier release put it on a line of its own.
 _STATED_ID = rf"{IMAGE_ID_LABEL}(\d{{1,9}})\Z|(?:\A|\n){IMAGE_ID_LABEL}(\d{{1,9}})\n\Z"
 _CARD_LABEL = r"Image\d{1,9}: ?\Z"
+_CARD_FULL_STOP = r"\A\.(?!\S)"  # after a placeholder
 _ID_IN_RESULT = r"ImageResult\(image_id=(\d{1,9})\)"
 
 
@@ -35,7 +36,8 @@ def as_sent(trace: Trace, scenario: str, files: ScenarioFiles) -> Trace:
     """Return the run with the turns that the benchmark sends. Raises `RecordFault` if it cannot have sent this run."""
     if misplacement(len(trace.images), trace.placeholders, trace.extra):
         raise RecordFault("its images cannot be placed")
-    _check_order(trace.turns)
+    last_step = max((position for position, turn in enumerate(trace.turns) if isinstance(turn, Step)), default=0)
+    _check_order(trace.turns[: last_step + 1])
     paths = iter(trace.images)
 
     def labelled(images: Sequence[_Shown]) -> str:
@@ -44,7 +46,7 @@ def as_sent(trace: Trace, scenario: str, files: ScenarioFiles) -> Trace:
 
     turns: list[Turn] = []
     from_tools: list[_Shown] = []
-    for turn, following in zip_longest(trace.turns, trace.turns[1:]):
+    for turn, following in pairwise(trace.turns[: last_step + 1]):
         if from_tools and not _is_text_of_a_tool(turn, following):
             turns.append(UserTurn(labelled(from_tools)))
             from_tools = []
@@ -60,7 +62,7 @@ def as_sent(trace: Trace, scenario: str, files: ScenarioFiles) -> Trace:
         turns.append(replace(turn, results=results))
     if from_tools:
         turns.append(UserTurn(labelled(from_tools)))
-    return replace(trace, turns=turns)
+    return replace(trace, turns=turns + trace.turns[last_step:])  # what follows the last step is in no prompt
 
 
 def _check_order(turns: Sequence[Turn]) -> None:
@@ -76,11 +78,11 @@ def _check_order(turns: Sequence[Turn]) -> None:
             raise RecordFault("two steps follow each other with nothing between them")
 
 
-def _has_nothing_after(turn: Turn, following: Turn | None) -> bool:
+def _has_nothing_after(turn: Turn, following: Turn) -> bool:
     return isinstance(turn, Step) and not turn.results and isinstance(following, Step)
 
 
-def _is_text_of_a_tool(turn: Turn, following: Turn | None) -> bool:
+def _is_text_of_a_tool(turn: Turn, following: Turn) -> bool:
     """Tell whether a tool said this to the user, in the agent's name. The importer marks such a step."""
     return isinstance(turn, Step) and not (turn.loss or turn.calls) and _has_nothing_after(turn, following)
 
@@ -96,9 +98,8 @@ def _without_images(text: str, paths: Iterator[str]) -> tuple[str, list[_Shown]]
         stated = re.search(_STATED_ID, before)
         images.append(_Shown(next(paths), stated and (stated[1] or stated[2])))
         words.append(before[: stated.start()] if stated else re.sub(_CARD_LABEL, "", before).rstrip())
-    # The card puts a full stop after each image.
     first = words[0]
-    *between, last = (each.removeprefix(".").lstrip() for each in [*words[1:], last])
+    *between, last = (re.sub(_CARD_FULL_STOP, "", each).lstrip() for each in [*words[1:], last])
     if any(between) or (first and last):
         raise RecordFault("an image stands in the middle of a message")
     return first or last, images

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..jsontext import Json
 from ..problems import Problem, RecordFault, TraceError
+from . import qwen35
 from .chat import Chat
 from .messages import chat_messages, prompt_tools, template_options
 from .probed import PROBE, QUESTION, ProbedTemplate, answer
@@ -63,6 +64,7 @@ class ChatRenderer:
         options = template_options(thinks=True, keeps_reasoning=True)
         shows_last = self.template.shows_probe(thought, **options)
         self._drops_earlier_reasoning = shows_last and not self.template.shows_probe([*thought, QUESTION], **options)
+        self._writes_empty_blocks = qwen35.END_THINK in self.template.render([QUESTION, answer(".")])
 
     def render(self, chat: Chat) -> list[TrainedText]:
         """Return the chat's sequences. Raises `TraceError` if the template cannot write them."""
@@ -75,8 +77,7 @@ class ChatRenderer:
     def _sequences(self, chat: Chat) -> list[TrainedText]:
         messages = chat_messages(chat, self._markup)
         positions = [position for position, message in enumerate(messages) if message["role"] == "assistant"]
-        is_chained = chat.keeps_reasoning and self._drops_earlier_reasoning
-        ask = self._chained_steps if is_chained else self._served_steps
+        ask = self._chained_steps if self._would_lose_think_blocks(chat) else self._served_steps
         sequences: list[TrainedText] = []
         for number, asked in ask(chat, messages, positions):
             _check_calls(messages[positions[number]], asked)
@@ -85,6 +86,11 @@ class ChatRenderer:
                 sequences.append(TrainedText())
             sequences[-1].add(number, asked)
         return sequences
+
+    def _would_lose_think_blocks(self, chat: Chat) -> bool:
+        """Say whether the chat is to keep earlier think blocks that the template would cut, be they empty."""
+        has_blocks = self._writes_empty_blocks or any(exchange.reasoning for exchange in chat.exchanges[:-1])
+        return chat.keeps_reasoning and has_blocks and self._drops_earlier_reasoning
 
     def _served_steps(self, chat: Chat, messages: list[Json], positions: list[int]) -> Iterator[tuple[int, Asked]]:
         """Yield each step with loss, rendered by the template with its whole history."""
@@ -99,23 +105,21 @@ class ChatRenderer:
         asked = self._replies.ask(messages[: positions[0]], messages[positions[0]], tools, _options(chat, 0))
         for number, position in enumerate(positions):
             if number > 0:
-                options = _options(chat, number)
-                gap = self._between_replies(messages[positions[number - 1] : position], options)
-                alone = self._replies.ask([QUESTION], messages[position], [], options)
-                asked = alone._replace(prompt=asked.prompt + asked.reply + gap)
+                following = self._after_reply(chat, number, messages[positions[number - 1] : position + 1])
+                asked = following._replace(prompt=asked.prompt + asked.reply + following.prompt)
             if number in chat.loss_steps:
                 yield number, asked
 
-    def _between_replies(self, messages: list[Json], options: Json) -> str:
-        """Render all from the end of the reply that opens `messages` to the start of the next one."""
-        reply, *given = messages
-        marked = _ending_in_probe(reply)
-        ending = self._replies.ask([QUESTION], marked, [], options).reply.partition(PROBE)[2]
-        prompt = self.template.render([QUESTION, marked, *given], add_generation_prompt=True, **options)
-        rest = prompt.partition(PROBE)[2]
+    def _after_reply(self, chat: Chat, number: int, messages: list[Json]) -> Asked:
+        """Render a step with only the part of its prompt that follows the reply before. `messages` has both."""
+        before, *given, reply = messages
+        marked = _ending_in_probe(before)
+        ending = self._replies.ask([QUESTION], marked, [], _options(chat, number - 1)).reply.partition(PROBE)[2]
+        asked = self._replies.ask([QUESTION, marked, *given], reply, [], _options(chat, number))
+        rest = asked.prompt.partition(PROBE)[2]
         if not (ending and rest.startswith(ending)):
             raise RecordFault("the chat template cannot keep the reasoning of all earlier steps")
-        return rest.removeprefix(ending)
+        return asked._replace(prompt=rest.removeprefix(ending))
 
 
 def _options(chat: Chat, number: int) -> Json:
@@ -125,9 +129,10 @@ def _options(chat: Chat, number: int) -> Json:
 def _ending_in_probe(reply: Json) -> Json:
     """Return a stand-in for a reply. It keeps the names and ids of the calls, which a template may put on results."""
     if "tool_calls" not in reply:
-        return answer(PROBE)
+        return reply | {"content": PROBE}
     *earlier, last = reply["tool_calls"]
-    return answer("", tool_calls=[*earlier, last | {"function": last["function"] | {"arguments": {"a": PROBE}}}])
+    marked = last | {"function": last["function"] | {"arguments": {"a": PROBE}}}
+    return reply | {"content": "", "tool_calls": [*earlier, marked]}
 
 
 def _check_calls(reply: Json, asked: Asked) -> None:

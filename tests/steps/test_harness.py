@@ -116,6 +116,7 @@ def first_message(tmp_path):
         ("Image1: <ImageHere>.", ""),
         ("Read it. Image1: <ImageHere>.", "Read it."),
         ("<ImageHere>\nRead it.", "Read it."),
+        ("<ImageHere>.5 kg is how much?", ".5 kg is how much?"),
         ("Read it.", "Read it."),
         ("Read it.\nimage_id: 1\n<ImageHere>", "Read it."),  # as the importer of an earlier release wrote it
         ("Read it. image_id: 1<ImageHere>", "Read it. "),
@@ -140,6 +141,11 @@ def test_a_run_that_does_not_fit_is_left_as_it_is_and_listed(first_message, said
     with pytest.warns(mmts.TraceWarning, match=f"do not fit 1 run.*_teacher_rep0.*{reason}"):
         text, (listed,) = first_message(*said, **options)
     assert text == said[0][1] and reason in listed["reason"]
+
+
+def test_a_turn_after_the_last_step_need_not_fit(first_message):
+    said = [("user", "<ImageHere>"), DONE, ("user", "Is <ImageHere> open?")]
+    assert first_message(*said, image=PATHS[:2]) == ("image_id: 0<ImageHere>", [])
 
 
 def test_wrong_calls(tmp_path):

@@ -177,3 +177,15 @@ def test_a_row_that_the_template_refuses_is_named_with_the_cause(tokenizer_with,
     rows = mmts.training_set(write_dataset(tmp_path, [record(model="teacher", conversations=said, tools=[TOOL])]))
     with pytest.raises(mmts.TraceError, match=r"s1_teacher_rep0_step0.*only supports single tool-calls"):
         mmts.Collator(tokenizer_with("llama3_1"))(list(rows))
+
+
+@pytest.mark.parametrize("name", [name for name in TEMPLATES if family_of(name) and "training" not in name])
+@pytest.mark.parametrize("thinks", [True, False])
+def test_a_whole_run_has_loss_on_the_same_replies_as_its_training_set(tokenizer_with, sets, tmp_path, name, thinks):
+    tokenizer = tokenizer_with(name)
+    collator = mmts.Collator(tokenizer)
+    run = record(model="teacher", conversations=dialogue(thinks), tools=[TOOL], system="Be brief.")
+    whole = mmts.load_dataset(write_dataset(tmp_path, [run]), split="train")
+    kept, served = (list(trained(tokenizer, collator(list(rows)))) for rows in (whole, sets[not thinks][0]))
+    assert [reply for _, reply in kept] == [reply for _, reply in served]
+    assert not any(re.search(r"(<think>|<\|channel>thought)\s*\1", text) for text, _ in kept)

@@ -1,5 +1,6 @@
 """Parse what a model replied, as raw text or as an OpenAI message, into a `Step`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,15 +9,18 @@ from ..problems import RecordFault, UsageError
 from ..templates import qwen35
 from ..turns import Call, Step, Tool
 from .content import ContentReader, Message, read_calls, reasoning_text
-from .replies import split_reasoning, split_reply
+from .raw_output import split_output
+from .replies import split_reasoning
 from .spellings import REASONING_KEYS
+
+_STOP_TOKEN_BACKWARDS = "|".join(re.escape(token[::-1]) for token in qwen35.STOP_TOKENS)
 
 
 def parse_reply(reply: str | Mapping[str, Any] | Any, tools: str | Sequence[Tool] | None = None) -> Step:
     """A model's reply as a `Step`. Nothing that a model writes raises: what does not parse is a broken call.
 
     Args:
-        reply: Raw text, with calls in Qwen3.5's `<function=...>` markup or as JSON in `<tool_call>`, and reasoning
+        reply: Raw text, with calls in Qwen3.5's `<function=...>` markup or as JSON, and reasoning
             with or without its opening tag. Or an OpenAI assistant message, as a dict or as the client's object.
         tools: The tools, or their JSON text. Qwen3.5's markup has no types, so they come from these schemas.
             Without one, a value that prints as a number, a boolean, a list or an object is read as that.
@@ -26,8 +30,7 @@ def parse_reply(reply: str | Mapping[str, Any] | Any, tools: str | Sequence[Tool
         reply = reply.model_dump()
     if isinstance(reply, Mapping):
         return _parse_message(reply, schemas)
-    reasoning, text, calls = split_reply(_without_stop_tokens(str(reply or "")), schemas)
-    return Step(reasoning, text, calls)
+    return split_output(_without_stop_tokens(str(reply or "")), schemas)
 
 
 def _tool_list(tools: str | Sequence[Tool] | None) -> Sequence[Tool]:
@@ -60,8 +63,8 @@ def _parse_message(reply: Mapping[str, Any], tools: Sequence[Tool]) -> Step:
         return Step(reasoning, text, message.calls)
     if message.reasoning:
         text = qwen35.THINK + qwen35.END_THINK + text  # after an empty block, none of the text is read as reasoning
-    reasoning, text, calls = split_reply(text, tools)
-    return Step(message.reasoning or reasoning, text, calls)
+    step = split_output(text, tools)
+    return Step(message.reasoning or step.reasoning, step.text, step.calls)
 
 
 def _stated_reasoning(reply: Mapping[str, Any]) -> str:
@@ -75,8 +78,7 @@ def _stated_reasoning(reply: Mapping[str, Any]) -> str:
 
 def _without_stop_tokens(text: str) -> str:
     """Remove the stop tokens and the white space at the end of the text. A lone surrogate becomes `?`."""
-    text = text.encode(errors="replace").decode().rstrip()
-    while text.endswith(qwen35.STOP_TOKENS):
-        for token in qwen35.STOP_TOKENS:
-            text = text.removesuffix(token).rstrip()
-    return text
+    backwards = text.encode(errors="replace").decode()[::-1]
+    ending = re.match(rf"(?:\s|{_STOP_TOKEN_BACKWARDS})*", backwards)  # searching forwards would take quadratic time
+    assert ending
+    return backwards[ending.end() :][::-1]

@@ -55,7 +55,7 @@ def split_reasoning(value: str) -> tuple[str, str]:
 
 
 def split_reply(value: str, tools: Sequence[Tool] = ()) -> tuple[str, str, list[Call]]:
-    """Split a model's raw output into its reasoning, text and calls. Only `<tool_call>` makes a call."""
+    """Split an assistant's turn into its reasoning, text and calls. Only `<tool_call>` makes a call."""
     reasoning, text = split_reasoning(value)
     if qwen35.CALL in text:
         return split_action(value, tools)
@@ -66,13 +66,13 @@ def split_action(value: str, tools: Sequence[Tool] = ()) -> tuple[str, str, list
     """Split a `function_call` turn into its reasoning, text and calls. `tools` has the types for Qwen3.5's markup."""
     value = value.strip()
     if value.startswith(("{", "[")):
-        calls = _json_calls(value)
+        calls = json_calls(value)
         if calls:
             return "", "", calls
 
     reasoning, text = split_reasoning(value)
     if text.startswith(("{", "[")):
-        calls = _json_calls(text)
+        calls = json_calls(text)
         if calls:
             return reasoning, "", calls
 
@@ -166,7 +166,7 @@ def _call_turn(call: Call) -> str:
     return dumps({"name": call.name, "arguments": call.arguments, **call.extra})
 
 
-def _json_calls(text: str) -> list[Call]:
+def json_calls(text: str) -> list[Call]:
     """Return the calls of a text that is nothing but their JSON. Any other text has none."""
     try:
         return calls_of(loads(text))
@@ -191,10 +191,11 @@ def _split_markup_calls(text: str, tools: Sequence[Tool]) -> tuple[str, list[Cal
     sound_calls: list[Call] = []
     position = 0
     damaged = 0
+    last_exact = qwen35.last_exact_end(text)
     for start in qwen35.CALL_START.finditer(text):
         if start.start() < position:  # it is inside an argument of the call before
             continue
-        found = qwen35.read_call(start, tools)
+        found = qwen35.read_call(start, tools, last_exact)
         if found:
             gaps.append(text[position : start.start()])
             call, position = found
@@ -215,7 +216,7 @@ def _split_markup_calls(text: str, tools: Sequence[Tool]) -> tuple[str, list[Cal
         damaged_start = qwen35.CALL_START.search(gap)
         if damaged_start:
             prose.append(gap[: damaged_start.start()])
-            skipped_calls.append(_broken_call(gap[damaged_start.start() :]))
+            skipped_calls.append(broken_call(gap[damaged_start.start() :]))
         else:
             prose.append(gap)
     rest = text[position:]
@@ -256,7 +257,7 @@ def _split_trailing_calls(value: str) -> tuple[str, list[Call]]:
             opens_line = before_json == 0 or follows_reasoning or "\n" in value[before_json:json_start]
             if not opens_line or '"arguments"' not in json_text:
                 break
-        calls = _json_calls(json_text)
+        calls = json_calls(json_text)
         if not calls:
             break
 
@@ -314,7 +315,7 @@ def _split_damaged_calls(text: str) -> tuple[str, list[Call]]:
 
     calls = []
     for body in bodies:
-        calls += _json_calls(body) or [_broken_call(body)]
+        calls += json_calls(body) or [broken_call(body)]
     return _as_paragraphs(prose), calls
 
 
@@ -326,7 +327,7 @@ def _first_call_start(text: str) -> int:
     return bare_call.start() if bare_call else len(text)
 
 
-def _broken_call(body: str) -> Call:
+def broken_call(body: str) -> Call:
     """Keep a text that does not parse as a call, under the name that it seems to give."""
     body = body.strip()
     name = re.search(_CALL_NAME, body)

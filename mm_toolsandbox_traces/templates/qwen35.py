@@ -141,6 +141,8 @@ def template_wording(processor: Any) -> tuple[str, str] | None:
 # Calls: `<function=NAME>`, with a `<parameter=NAME>` for each argument.
 
 CALL_START = re.compile(r"<tool_call>\s{0,9}<function=([^\n>]{1,200})>")
+CALL_TAG = r"</?tool_call>|<\s{0,9}(?:function|parameter)\s{0,9}=|<\s{0,9}/\s{0,9}(?:function|parameter)\s{0,9}>"
+"""A pattern for every tag of a call, with the spaces that vLLM's parser allows in some."""
 _CALL_END = re.compile(r"\s*</function>\s*</tool_call>")
 # The template starts a value on a new line. A model may start it on the line of its tag.
 _PARAMETER_START = re.compile(r"\s*<parameter=(?:(?P<own_line>[^\n<]{0,200})>\n|(?P<same_line>[^\n>]{0,200})>)")
@@ -194,14 +196,22 @@ def unprinted(text: str) -> Any:
     return text if isinstance(value, str) else value
 
 
-def read_call(start: re.Match[str], tools: Sequence[Tool]) -> tuple[Call, int] | None:
-    """Read the call that opens at a match of `CALL_START`, and say where it ends. None means that it is damaged."""
+def last_exact_end(text: str) -> int:
+    """Return where the text's last value ends as the template ends one, or -1. Past it, none need be looked for."""
+    return max((end.start() for end in _VALUE_END.finditer(text)), default=-1)
+
+
+def read_call(start: re.Match[str], tools: Sequence[Tool], last_exact: int) -> tuple[Call, int] | None:
+    """Read the call that opens at a match of `CALL_START`, and say where it ends. None means that it is damaged.
+
+    `last_exact` is the `last_exact_end` of the whole text.
+    """
     text = start.string
     name = start[1]
     position = start.end()
     arguments = {}
     while parameter := _PARAMETER_START.match(text, position):
-        end = _value_end(parameter)
+        end = _value_end(parameter, last_exact)
         if end is None:
             return None
         key = parameter["own_line"] or parameter["same_line"] or ""
@@ -213,9 +223,9 @@ def read_call(start: re.Match[str], tools: Sequence[Tool]) -> tuple[Call, int] |
     return Call(name, arguments), closing.end()
 
 
-def _value_end(parameter: re.Match[str]) -> re.Match[str] | None:
+def _value_end(parameter: re.Match[str], last_exact: int) -> re.Match[str] | None:
     exact = None
-    if parameter["own_line"] is not None:
+    if parameter["own_line"] is not None and parameter.end() <= last_exact:
         exact = _VALUE_END.search(parameter.string, parameter.end())
     return exact or _LOOSE_VALUE_END.search(parameter.string, parameter.end())
 

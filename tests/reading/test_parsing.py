@@ -8,11 +8,16 @@ import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces import Call, Step
 from mm_toolsandbox_traces.templates.qwen35 import calls_text
 from tests.invented import record, turns, write_dataset
-from tests.scoring.replies import as_markup, as_message
+from tests.scoring.replies import SLIPS, as_markup, as_message
 from tests.shapes import tool
 
 F = "<tool_call>\n<function=f>\n<parameter=x>\n1\n</parameter>\n</function>\n</tool_call>"
 ONE = Call("f", {"x": 1})
+OTHER_FAMILIES = [
+    '[TOOL_CALLS]f[ARGS]{"x": 1}',
+    "<|tool_call>call:f{x:1}<tool_call|>",
+    "<tool_call>f<arg_key>x</arg_key>",
+]
 
 
 @pytest.mark.parametrize(
@@ -20,14 +25,17 @@ ONE = Call("f", {"x": 1})
     [
         (f"<think>\nWhy.\n</think>\n\nOk.\n\n{F}<|im_end|>\n", Step("Why.", "Ok.", [ONE])),
         (f"Why.\n</think>\n\n{F}\n{F}", Step("Why.", "", [ONE, ONE])),
-        (f"Maybe {F} or not.\n</think>\n\nNo.", Step(f"Maybe {F} or not.", "No.")),
+        (f"Maybe {F} or not.\n</think>\n\nNo.", Step(f"Maybe {F} or not.", "No.", [Call("f", f"{F} or not.")])),
+        (f"I write <tool_call> now.</think>{F}", Step("I write <tool_call> now.", "", [ONE])),
+        (f"<think>Why.\n\n{F}", Step("Why.", "", [ONE])),
         ('<tool_call>\n{"name": "f", "arguments": {"x": 1}}\n</tool_call>', Step(calls=[ONE])),
         (
             '<tool_call>{"name": "f", "arguments": {"x": "</think>"}}</tool_call>',
             Step(calls=[Call("f", {"x": "</think>"})]),
         ),
         ("<tool_call><function=f><parameter=x>1</parameter></function></tool_call> Done.", Step("", "Done.", [ONE])),
-        ('{"name": "f", "arguments": {}}', Step(text='{"name": "f", "arguments": {}}')),
+        ('{"name": "f", "parameters": {"x": 1}}', Step(calls=[ONE])),
+        ('{"name": "Ann"}', Step(text='{"name": "Ann"}')),
         ("<think>\nStill think", Step("Still think")),
         (f"{F}\n{F[:40]}", Step(calls=[ONE, Call("f", F[12:40].strip())])),
         ("", Step()),
@@ -84,11 +92,9 @@ TAGS = [
     "<parameter=y>",
     "</parameter>",
 ]
-# A value that holds the whole line that ends a parameter is the one thing that this markup cannot spell.
-texts = st.lists(st.sampled_from([*TAGS, "\n", " ", "a", "é", '"', "\\", "5", "True", '{"name"', "}"]), max_size=5).map(
-    "".join
-)
-texts = texts.filter(lambda text: "\n</parameter>\n" not in f"\n{text}\n")
+PIECES = ["\n", " ", "a", "é", '"', "\\", "5", "True", '{"name"', "}", "<b>"]
+texts = st.lists(st.sampled_from(PIECES), max_size=5).map("".join)
+tagged_texts = st.lists(st.sampled_from([*TAGS, *PIECES, F]), max_size=12).map("".join)
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | texts
 values = st.recursive(
     scalars, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(texts, inner, max_size=2), max_leaves=4
@@ -125,9 +131,22 @@ def test_it_is_the_inverse_of_the_writer(reasoning, text, arguments, has_tag):
 
 
 @given(
-    st.lists(texts, max_size=4).map("".join)
+    tagged_texts
     | st.text()
     | st.dictionaries(st.sampled_from(["content", "tool_calls", "reasoning", "function_call"]), values)
 )
 def test_no_output_raises(reply):
     assert isinstance(mmts.parse_reply(reply), Step)
+
+
+@given(tagged_texts)
+def test_markup_is_never_speech_and_never_inside_a_sound_call(reply):
+    step = mmts.parse_reply(reply)
+    sound = [str(call.arguments) for call in step.calls if not call.is_broken]
+    assert not any(tag in text for tag in TAGS[2:] for text in [step.text, *sound])
+
+
+@pytest.mark.parametrize("reply", [*SLIPS.values(), *OTHER_FAMILIES], ids=[*SLIPS, *OTHER_FAMILIES])
+def test_a_slip_gives_a_broken_call_or_the_calls_that_were_meant(reply):
+    calls = mmts.parse_reply(reply).calls
+    assert any(call.is_broken for call in calls) or calls in ([Call("f", {"x": 1, "y": 2})], [ONE], [ONE, ONE])

@@ -30,8 +30,9 @@ if TYPE_CHECKING:
     from .reading.parsing import parse_reply as parse_reply
     from .records.opening import get_config_names as get_config_names
     from .reporting.report import report as report
-    from .scoring.replay import Replay as Replay
+    from .scoring.progress import Replay as Replay
     from .scoring.replay import replay as replay
+    from .scoring.reward import graded_reward as graded_reward
     from .scoring.reward import reward as reward
     from .scoring.score import score as score
     from .sources.sample import SAMPLE as SAMPLE
@@ -60,7 +61,7 @@ _HOMES = {
     "Problem": "problems",
     "Prompt": "training.prompts",
     "Push": "publishing.push",
-    "Replay": "scoring.replay",
+    "Replay": "scoring.progress",
     "SAMPLE": "sources.sample",
     "SAMPLE_IMAGES": "sources.sample",
     "Step": "turns",
@@ -76,6 +77,7 @@ _HOMES = {
     "build": "publishing.build",
     "export": "exporting.export",
     "get_config_names": "records.opening",
+    "graded_reward": "scoring.reward",
     "import_runs": "importing.import_runs",
     "load_dataset": "loader.load",
     "parse_reply": "reading.parsing",

@@ -14,6 +14,7 @@ NEW_DEFAULTS = {
     "*, skip=('errors', 'loops', 'broken')": "*, skip=('errors', 'loops', 'broken', 'empty')",
     # None still means `served`, unless the call names a harness, which no released program does.
     "*, reasoning='served'": "*, reasoning=None",
+    "*, url": "*, url=None",
 }
 
 

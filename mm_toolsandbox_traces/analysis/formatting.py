@@ -35,6 +35,13 @@ def span(interval: Sequence[float] | None, sign: str = "") -> str:
     return " to ".join(decimal(end, sign) for end in interval)
 
 
+def short_span(interval: Sequence[float] | None) -> str:
+    """Write an interval for a narrow column, as in `0.25 to 0.75`."""
+    if interval is None:
+        return _UNDEFINED
+    return " to ".join(f"{round(end, 2) + 0.0:.2f}" for end in interval)
+
+
 def p_value(value: float | None) -> str:
     """Write a p-value, so that a small one does not read as 0."""
     if value is not None and value < _SMALLEST_P_VALUE:

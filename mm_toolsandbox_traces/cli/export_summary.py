@@ -57,7 +57,7 @@ def say_summary(manifest: Manifest, out: Path) -> None:
         if isinstance(target, ChatFormat) and target.recipe:
             say(f"To train: {target.recipe.runner} {shlex.quote(str(out / done.files[-1]))}{target.recipe.options}")
         if done.steps and done.steps.held_out:
-            say(f"To score: mmts replay SOURCE --like {shlex.quote(str(out))} --url URL --model NAME --out DIR")
+            say(f"To score: mmts replay SOURCE --like {shlex.quote(str(out))} --model CHECKPOINT --out DIR")
         if isinstance(target, ViewerFormat) and target.advice:
             say(target.advice.format(folder=shlex.quote(str(out / done.files[0]))))
 

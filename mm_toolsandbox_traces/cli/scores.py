@@ -1,10 +1,13 @@
 """Print the document of `score` as tables."""
 
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
-from ..analysis.formatting import decimal, p_value, span
+from ..analysis.formatting import decimal, p_value, short_span, span
 from ..problems import counted
-from ..scoring.score import RATES
+from ..scoring.baselines import FLOORS
+from ..scoring.summaries import OVER_ALL_STEPS, RATES
 from .terminal import say, say_line, say_section
 
 Document = dict[str, Any]
@@ -12,24 +15,28 @@ Document = dict[str, Any]
 _GROUPS_SHOWN = 15
 _MISSES_SHOWN = 5
 _CHARACTERS_SHOWN = 200
-_COUNTS = ("steps", "call_steps", "scenarios", "samples", "errors", "unparsable")
+_COUNTS = ("steps", "call_steps", "scenarios", "samples", "errors", "unparsable", "cut_off")
 
 
-def say_scores(document: Document) -> None:
-    """Print a line on the source, and then each section that has something to show."""
+def say_scores(document: Document, *, in_full: bool) -> None:
+    """Print a line on the source, the rates beside their baselines, and the differences. `in_full` adds the rest."""
     source = document["source"]
     if document["invented"]:
         source += " (invented)"
     say_line(f"{source}: {counted(document['steps'], 'step')}")
     files = document["predictions"]
     _say_coverage(files)
-    _say_rates(files)
-    _say_differences(document["differences"])
-    _say_groups(files, "model", "BY REFERENCE MODEL")
-    _say_groups(files, "tool", f"BY TOOL, the {_GROUPS_SHOWN} most called")
-    for file in files:
-        _say_worst_misses(file)
+    _say_rates(files, document["differences"])
+    _say_likelihoods(files, document["differences"])
+    if in_full:
+        _say_differences(document["differences"])
+        _say_groups(files, "model", "BY REFERENCE MODEL")
+        _say_groups(files, "tool", f"BY TOOL, the {_GROUPS_SHOWN} most called")
+        for file in files:
+            _say_worst_misses(file)
     say(f"\n{document['note']}")
+    if not in_full:
+        say("Add --all for p-values, the rates by model and by tool, and the worst misses.")
 
 
 def _say_coverage(files: list[Document]) -> None:
@@ -41,13 +48,38 @@ def _say_coverage(files: list[Document]) -> None:
     say_section("COVERED", ("file", *names), rows)
 
 
-def _say_rates(files: list[Document]) -> None:
-    rows = []
-    for file in files:
-        for rate in RATES:
-            rows.append((file["name"], rate, decimal(file[rate]), span(file["intervals"][rate])))
-    legend = "action_match is over all steps, and the others over call steps. An interval needs two scenarios."
-    say_section("RATES", ("file", "rate", "value", "95% interval"), rows, legend)
+def _say_rates(files: list[Document], pairs: list[Document]) -> None:
+    """Print each file's rates above their intervals. Files that have the same steps share their baselines."""
+    files = [file for file in files if file["samples"]]
+    rows: list[Sequence[object]] = []
+    for file, following in zip_longest(files, files[1:]):
+        rows += _with_intervals(file["name"], file)
+        if following is None or following["baselines"] != file["baselines"]:
+            for name, baseline in file["baselines"].items():
+                label = f"{'floor' if name in FLOORS else 'ceiling'}: {name}"
+                rows.append((label, baseline["steps"], *(decimal(baseline[rate]) for rate in RATES)))
+    for pair in pairs:
+        if pair["action_match"] is not None:
+            rows += _with_intervals(f"{pair['name']} - {pair['minus']}", pair, "+")
+    legend = "action_match and similarity are over all steps, and the others over the steps that make calls."
+    say_section("RATES", ("", "steps", *RATES), rows, legend)
+
+
+def _with_intervals(name: str, figures: Document, sign: str = "") -> list[Sequence[object]]:
+    """Return a row of rates, and one of their intervals if there are any. An interval needs two scenarios."""
+    rows: list[Sequence[object]] = [(name, figures["steps"], *(decimal(figures[rate], sign) for rate in RATES))]
+    intervals = [figures["intervals"][rate] for rate in RATES]
+    if any(intervals):
+        rows.append(("  95% interval", "", *(short_span(interval) for interval in intervals)))
+    return rows
+
+
+def _say_likelihoods(files: list[Document], pairs: list[Document]) -> None:
+    rows = [(file["name"], *map(decimal, file["nll"].values())) for file in files if file["nll"]]
+    for pair in pairs:
+        if pair["nll"]:
+            rows.append((f"{pair['name']} - {pair['minus']}", *(decimal(each, "+") for each in pair["nll"].values())))
+    say_section("NLL for each token of the recorded reply (lower is better)", ("", "calls", "speech"), rows)
 
 
 def _say_differences(pairs: list[Document]) -> None:
@@ -55,7 +87,7 @@ def _say_differences(pairs: list[Document]) -> None:
     rows = [
         (
             f"{pair['name']} - {pair['minus']}",
-            pair["steps"] if rate == "action_match" else pair["call_steps"],
+            pair["steps"] if rate in OVER_ALL_STEPS else pair["call_steps"],
             rate,
             decimal(pair[rate], "+"),
             span(pair["intervals"][rate], "+"),

@@ -19,14 +19,20 @@ def replay(
     source: options.SourceArgument,
     configs: options.ConfigsArgument = None,
     *,
-    url: Annotated[str, Option("--url", metavar="URL", help="The server, such as http://localhost:8000/v1.")],
-    model: Annotated[str, Option("--model", metavar="NAME", help="What the server calls the model.")],
+    model: Annotated[
+        str, Option("--model", metavar="NAME", help="A repo id, checkpoint or adapter. With --url, the served name.")
+    ],
     out: options.OutOption,
+    url: Annotated[
+        str | None, Option("--url", metavar="URL", help="A server to ask, such as http://localhost:8000/v1.")
+    ] = None,
     like: Annotated[
         str | None,
         Option("--like", metavar="EXPORT", help="Take the held-out steps of this staged export, with its options."),
     ] = None,
-    samples: Annotated[int, Option("--samples", metavar="N", help="Replies for each step.")] = 1,
+    samples: Annotated[
+        int, Option("--samples", metavar="N", help="Replies for each step. 0 gives only the likelihood.")
+    ] = 1,
     concurrency: Annotated[int, Option("--concurrency", metavar="N", help="Runs to send at once.")] = 8,
     limit: Annotated[int | None, Option("--limit", metavar="N", help="Only the first N steps.")] = None,
     temperature: Annotated[float | None, Option("--temperature", metavar="T", help="Default: the server's.")] = None,
@@ -63,10 +69,11 @@ def replay(
     on_error: options.OnErrorOption = "raise",
     revision: options.RevisionOption = None,
 ) -> None:
-    """Ask a server for recorded steps, and save its replies.
+    """Ask a model for recorded steps, and save its replies.
 
-    The steps and their prompts are those of `export --stage sft`: by default, the teachers' passed runs. The traces
-    and their images go to the server. The key comes from OPENAI_API_KEY. Run the same command again to resume.
+    The steps and their prompts are those of `export --stage sft`: by default, the teachers' passed runs. Without
+    --url, the model runs here. With it, the traces and their images go to that server, and the key comes from
+    OPENAI_API_KEY. Run the same command again to resume.
     """
     keywords = options.given(locals(), "extra_body")
     opened = options.source_named(source, revision)
@@ -85,6 +92,9 @@ def score(
     predictions: Annotated[
         list[str], Argument(metavar="PREDICTIONS...", help="Files, or folders of `mmts replay`: before, then after.")
     ],
+    in_full: Annotated[
+        bool, Option("--all", help="Also print the rates by model and by tool, and the worst misses.")
+    ] = False,
     on_error: options.OnErrorOption = "raise",
     revision: options.RevisionOption = None,
     as_json: options.JsonOption = False,
@@ -96,7 +106,7 @@ def score(
     if as_json:
         say_json(document)
     else:
-        say_scores(document)
+        say_scores(document, in_full=in_full)
 
 
 def _json_object(text: str | None) -> dict[str, Any] | None:

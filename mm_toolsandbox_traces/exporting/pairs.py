@@ -5,26 +5,35 @@ from dataclasses import replace
 
 from ..analysis.step_tables import light_trace
 from ..corpus import Corpus
-from ..problems import RecordFault, TraceError, UsageError
+from ..problems import RecordFault, TraceError, UsageError, warn
+from ..scoring.freshness import image_digests, is_same_source
 from ..scoring.matching import match
 from ..scoring.predictions import Prediction, Predictions, read_predictions
 from ..scoring.row_ids import with_step_ids
 from ..sources.source import Source
-from ..steps.options import Options
-from ..steps.plan import PlannedRun
+from ..steps.plan import Plan, PlannedRun
 from ..training.examples import Example, ExampleMaker
 from ..turns import Step, Tool, step_id
 
 
-def read_samples(path: str, source: Source, options: Options) -> Predictions:
+def read_samples(path: str, plan: Plan) -> Predictions:
     """Read the sampled replies, and refuse them if `replay` made their prompts in another way."""
-    predictions = with_step_ids(read_predictions(path), source)
+    options = plan.options
+    predictions = with_step_ids(read_predictions(path), plan.source)
     if predictions.settings and predictions.settings.get("harness") != options.harness:
         raise UsageError(f"{predictions.path} answers prompts of another layout. Give both the same --harness.")
     for name in ("reasoning", "tools"):
         used = predictions.settings.get(name)
         if used not in (None, getattr(options, name)):
             raise UsageError(f"{predictions.path} answers prompts made with --{name} {used}. Export with the same.")
+    side = predictions.settings.get("max_image_side", options.max_image_side)
+    if predictions.asked.images and side != options.max_image_side:
+        raise UsageError(f"{predictions.path} answers images of another size. Give both the same --max-image-side.")
+    images = image_digests(predictions.asked.images, plan.image_paths.files.folders)
+    predictions.asked.check_images(images, predictions.path)
+    cut_off = sum(sample.is_cut_off for samples in predictions.steps.values() for sample in samples.values())
+    if cut_off:
+        warn(f"A reply that ran out of tokens makes no pair, and {predictions.path} has {cut_off:,} of them.")
     return predictions
 
 
@@ -37,6 +46,8 @@ def check_prediction_ids(predictions: Predictions, source: Source) -> None:
 
 def pairs(planned: PlannedRun, predictions: Predictions, maker: ExampleMaker) -> Iterator[Example]:
     """Yield the pairs of a run's steps, and count each step that has none."""
+    is_same = is_same_source(predictions.settings, maker.source)
+    predictions.asked.check_run(planned.run, planned.trace, predictions.path, is_same_source=is_same)
     for number in planned.steps:
         found = list(_pairs_of_step(planned, number, predictions, maker))
         fitting = [(chosen, rejected) for chosen, rejected in found if maker.fits(chosen) and maker.fits(rejected)]

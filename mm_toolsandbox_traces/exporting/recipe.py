@@ -19,6 +19,9 @@ from .serving import vllm_options
 
 _LORA_LEARNING_RATES = {"sft": "1.0e-4", "kto": "5.0e-6", "dpo": "5.0e-6", "grpo": "5.0e-6"}
 """The same in every trainer. YAML reads such a number only if it has a point."""
+_REPLY_TOKENS = 1024
+_REPLY_TOKENS_WITH_THINKING = 4096
+"""How long a reply may be in GRPO."""
 FOR_OTHER_FAMILIES = "For such a model, export with --stage sft --to trl, which uses the model's own template."
 
 
@@ -36,6 +39,7 @@ def write_recipes(output: Output, recipe: Recipe, manifest: Manifest, per_step: 
     for name, done in manifest.configs.items():
         stem = PurePath(done.files[0]).stem
         data_files += done.files if done.rows_holdout else done.files[:1]  # no trainer takes an empty file
+        thinks = bool(done.steps and done.steps.with_reasoning)
         text = templates.get_template(f"{recipe.template}.jinja").render(
             name=stem,
             folder=str(output.target),
@@ -44,7 +48,8 @@ def write_recipes(output: Output, recipe: Recipe, manifest: Manifest, per_step: 
             template_wording=inspect.getsource(qwen35.template_wording),
             per_step=name in per_step,
             stage=stage,
-            thinks=bool(done.steps and done.steps.with_reasoning),
+            thinks=thinks,
+            reply_tokens=_REPLY_TOKENS_WITH_THINKING if thinks else _REPLY_TOKENS,
             serving=[*manifest.notes, *manifest.serving],
             vllm_options=vllm_options(done.steps),
             for_other_families=FOR_OTHER_FAMILIES,

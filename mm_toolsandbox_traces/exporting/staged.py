@@ -26,7 +26,7 @@ def write_stage(
     assert stage
     predictions = None
     if plan.options.predictions is not None:
-        predictions = read_samples(plan.options.predictions, plan.source, plan.options)
+        predictions = read_samples(plan.options.predictions, plan)
     tool_prompt = _tool_prompt(maker, target)
     steps = Steps()
     cost = Cost("tokens" if maker.counter else "characters")

@@ -40,6 +40,14 @@ def open_image(path: Path) -> Iterator["Image.Image"]:
             raise RecordFault(f"The image {path} cannot be read. {advice}") from None
 
 
+def upright_image(path: Path) -> "Image.Image":
+    """Decode an image that was checked before, with its EXIF rotation applied."""
+    from PIL import ImageOps  # slow to import
+
+    with open_image(path) as image:
+        return ImageOps.exif_transpose(image).convert("RGB")
+
+
 def check_image(path: Path, *, decode: bool = False) -> None:
     """Raise `RecordFault` if the file is no sound image.
 

@@ -1,5 +1,6 @@
 """The folder of a replay. Each reply is saved as it arrives, so that the same command can go on after a kill."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,14 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from ..jsontext import dumps, loads
 from ..output import previous_stamp
-from ..problems import RecordFault, UsageError
-from ..sources.files import write_whole
+from ..problems import Problem, RecordFault, TraceError, UsageError
+from ..records.framing import MAX_RECORD_BYTES, frames
+from ..sources.encoding import is_plain_utf8
+from ..sources.files import holds, write_whole
 from ..sources.stamp import FORMAT_VERSION, STAMP_NAME, Stamp, stamp_bytes
-from .predictions import FILE_NAME, Predictions, read_predictions
+from .freshness import Asked
+from .predictions import FILE_NAME, Predictions, asked_in, read_predictions
+
+_LINE_START = b'{"id"'
 
 
 @dataclass(frozen=True)
@@ -26,18 +33,29 @@ class Journal:
     """What it held when it was opened."""
 
     def add(self, line: dict[str, Any]) -> None:
-        data = (dumps(line) + "\n").encode(errors="replace")
         with self.path.open("ab") as stream:
-            stream.write(data)
+            stream.write(_encoded(line))
+
+
+def why_unreadable(line: dict[str, Any]) -> str | None:
+    """Say why the reader of predictions would refuse this line, if it would."""
+    data = _encoded(line)
+    if len(data) > MAX_RECORD_BYTES:
+        return "It is too long."
+    try:
+        loads(data)
+    except RecordFault as fault:
+        return fault.message
+    return None
 
 
 @contextmanager
 def open_journal(
-    out: str | os.PathLike[str], settings: dict[str, Any], runs: dict[str, str], invented: bool
+    out: str | os.PathLike[str], settings: dict[str, Any], asked: Asked, invented: bool
 ) -> Iterator[Journal]:
-    """Open a replay's folder, new or to go on with. `runs` has the `Run.digest` of each run that is asked about.
+    """Open a replay's folder, new or to go on with.
 
-    A folder that holds replies is refused if the settings or a run have changed since it was begun.
+    A folder that holds replies is refused if the settings, a run or an image have changed since it was begun.
     """
     if not os.fspath(out):
         raise UsageError("The output folder is an empty string. Name a folder.")
@@ -52,39 +70,58 @@ def open_journal(
         path = folder / FILE_NAME
         stamp = previous_stamp(folder, "replay")
         settings = loads(dumps(settings))  # as the stamp gives them back, with lists for tuples
-        if stamp and path.exists() and _drop_cut_line(path):
-            _check_same(stamp.details, settings, runs, folder)
-            runs = stamp.details["runs"] | runs
-        details = {"settings": settings, "invented": invented, "runs": runs}
+        lines = _saved_lines(path) if stamp and path.exists() else []
+        if stamp and lines:
+            _check_settings(stamp.details["settings"], settings, folder)
+            earlier = asked_in(stamp.details, path)
+            earlier.check_runs(asked, folder)
+            earlier.check_images(asked.images, folder)
+            asked = earlier.merged(asked)
+        details = {"settings": settings, "invented": invented, **msgspec.structs.asdict(asked)}
         write_whole(folder / STAMP_NAME, stamp_bytes(Stamp("replay", FORMAT_VERSION, {}, details)))
-        path.touch()
+        plain = b"".join(map(_encoded, lines))
+        if not holds(path, plain):  # an editor may have saved it in a form to which no line can be added
+            write_whole(path, plain)
         yield Journal(path, read_predictions(path))
 
 
-def _drop_cut_line(path: Path) -> int:
-    """Remove the half line that a kill may have left, and return how many bytes remain."""
+def _encoded(line: object) -> bytes:
+    return (dumps(line) + "\n").encode(errors="replace")
+
+
+def _saved_lines(path: Path) -> list[Any]:
+    """Read the file in any form that `score` takes, without the half line that a kill may have left."""
     data = path.read_bytes()
-    end = data.rfind(b"\n") + 1
-    if data[end:].strip():
+    whole, line_break, last = data.rpartition(b"\n")
+    if is_plain_utf8(data) and _is_half_a_line(last):
+        data = whole + line_break
+    lines = []
+    for number, frame in frames(io.BytesIO(data)):
         try:
-            loads(data[end:])
-        except RecordFault:
-            os.truncate(path, end)
-            return end
-        with path.open("ab") as stream:
-            stream.write(b"\n")
-    return len(data)
+            if isinstance(frame, RecordFault):
+                raise frame
+            lines.append(loads(frame))
+        except RecordFault as fault:
+            raise TraceError.of(Problem("error", fault.message, str(path), number, path=fault.path)) from None
+    return lines
 
 
-def _check_same(earlier: dict[str, Any], settings: dict[str, Any], runs: dict[str, str], folder: Path) -> None:
+def _is_half_a_line(data: bytes) -> bool:
+    if b"\r" in data or not _LINE_START.startswith(data[: len(_LINE_START)]):
+        return False
+    try:
+        loads(data)
+    except RecordFault:
+        return True
+    return False
+
+
+def _check_settings(earlier: dict[str, Any], settings: dict[str, Any], folder: Path) -> None:
     advice = "Name another folder (--out), or run the same command as before."
-    noted = {"harness": None} | earlier["settings"]
+    noted = {"harness": None} | earlier
     for name, value in settings.items():
         before = noted.get(name, value)  # an earlier release noted fewer settings
         if name == "skip" and before == [cause for cause in value if cause != "empty"]:
             continue  # an earlier release had no such cause, and its default is today's without it
         if before != value:
             raise UsageError(f"{folder} holds replies for {name} = {dumps(before)}, not {dumps(value)}. {advice}")
-    for name, digest in runs.items():
-        if earlier["runs"].get(name, digest) != digest:
-            raise UsageError(f"The run {name} has changed since {folder} was begun. Name another folder (--out).")

@@ -4,29 +4,21 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from ..templates.qwen35 import printed, unprinted
+from ..analysis.likeness import likeness
+from ..analysis.values import is_same_value
 from ..turns import Call, Step, Tool, declared_types
 
 _T = TypeVar("_T")
 
-_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
-    "string": (str,),
-    "integer": (int, float),
-    "number": (int, float),
-    "boolean": (bool,),
-    "array": (list,),
-    "object": (dict,),
-}
-"""What a value of each JSON type may be once it is parsed."""
-
 
 class Match(NamedTuple):
-    """How well a reply matches, each from 0 to 1. The last three mean something only if the reference makes calls."""
+    """How well a reply matches, each from 0 to 1. The middle three need a reference that makes calls."""
 
     action_match: float = 0.0
     tool_match: float = 0.0
     argument_f1: float = 0.0
     exact: float = 0.0
+    similarity: float = 0.0
 
 
 class _Argument(NamedTuple):
@@ -36,11 +28,11 @@ class _Argument(NamedTuple):
 
 
 def match(reference: Step, reply: Step | None, tools: Sequence[Tool]) -> Match:
-    """Score a reply against the recorded step. A reply of None stands for a request that failed."""
+    """Score a reply against the recorded step. A reply of None stands for one that failed or was cut off."""
     if reply is None:
         return Match()
     if reply.calls == reference.calls and _has_broken_call(reply):  # it repeats a broken call to the letter
-        return Match(action_match=1.0, tool_match=1.0, argument_f1=1.0, exact=1.0)
+        return Match(action_match=1.0, tool_match=1.0, argument_f1=1.0, exact=1.0, similarity=1.0)
     is_same_action = bool(reply.calls) == bool(reference.calls)
     if not is_same_action or is_unparsable(reply, reference):
         return Match()
@@ -52,7 +44,13 @@ def match(reference: Step, reply: Step | None, tools: Sequence[Tool]) -> Match:
     if wanted or got:
         argument_f1 = 2 * _count_same_arguments(wanted, got, tools) / (len(wanted) + len(got))
     is_exact = has_same_tools and _count_same_calls(reference.calls, reply.calls, tools) == len(reply.calls)
-    return Match(action_match=1.0, tool_match=float(has_same_tools), argument_f1=argument_f1, exact=float(is_exact))
+    return Match(
+        action_match=1.0,
+        tool_match=float(has_same_tools),
+        argument_f1=argument_f1,
+        exact=float(is_exact),
+        similarity=likeness(reference, reply, tools),
+    )
 
 
 def is_unparsable(reply: Step, reference: Step) -> bool:
@@ -96,7 +94,7 @@ def _count_same_arguments(wanted: Sequence[_Argument], got: Sequence[_Argument],
         if wanted_argument.tool != got_argument.tool or wanted_argument.name != got_argument.name:
             return False
         json_types = declared_types(tools, wanted_argument.tool, wanted_argument.name)
-        return _is_same_value(wanted_argument.value, got_argument.value, json_types)
+        return is_same_value(wanted_argument.value, got_argument.value, json_types)
 
     return _count_pairs(wanted, got, is_same)
 
@@ -110,38 +108,3 @@ def _count_pairs(wanted: Sequence[_T], got: Sequence[_T], is_same: Callable[[_T,
                 del unpaired[position]
                 break
     return len(got) - len(unpaired)
-
-
-def _is_same_value(wanted: Any, got: Any, json_types: set[str]) -> bool:
-    """Tell whether an argument has the wanted value. `json_types` are those that its schema allows.
-
-    Where no schema vouches for the type, a string equals the value that the template prints so.
-    """
-    if _schema_vouches_for(wanted, json_types) or isinstance(wanted, str) == isinstance(got, str):
-        return _is_equal(wanted, got)
-    if isinstance(got, str):
-        return _is_equal(wanted, unprinted(got))
-    if printed(got) == wanted:
-        return True
-    schema_forbids_string = bool(json_types) and "string" not in json_types
-    return schema_forbids_string and _is_equal(unprinted(wanted), got)
-
-
-def _schema_vouches_for(value: Any, json_types: set[str]) -> bool:
-    """Tell whether the schema allows only one type, and the value has it."""
-    if len(json_types) != 1:
-        return False
-    (json_type,) = json_types
-    return type(value) in _PYTHON_TYPES.get(json_type, ())
-
-
-def _is_equal(one: Any, other: Any) -> bool:
-    """Compare two JSON values: 5 equals 5.0 and NaN equals NaN, but true does not equal 1."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_is_equal(value, other[key]) for key, value in one.items())
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_is_equal, one, other))
-    if isinstance(one, bool) != isinstance(other, bool):
-        return False
-    are_both_nan = one != one and other != other
-    return bool(one == other or are_both_nan)

@@ -13,6 +13,7 @@ Request = tuple[dict[str, Any], dict[str, Any]]
 """The `id` and `sample` of a line, and the body to send."""
 
 _MOST_FAILURES_IN_A_ROW = 3
+"""Once so many different steps fail with no reply between them, the fault is the server's."""
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 3.0
 """How long to wait, after a stop, for the replies that are on their way."""
@@ -33,7 +34,7 @@ class RequestPool:
         self._is_closed = False
         self._fatal_errors: list[BaseException] = []
         self._failures: list[ServerFailed] = []
-        self._failures_in_a_row = 0
+        self._failed_in_a_row: set[str] = set()
 
     def ask(self, runs: Iterable[Iterator[Request]], concurrency: int) -> None:
         """Send the requests of the runs, `concurrency` runs at a time. Raise `TraceError` unless each got a line."""
@@ -95,11 +96,11 @@ class RequestPool:
         except ServerFailed as failure:
             with self._lock:
                 self._failures.append(failure)
-                self._failures_in_a_row += 1
-                if self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
+                self._failed_in_a_row.add(line["id"])
+                if len(self._failed_in_a_row) >= _MOST_FAILURES_IN_A_ROW:
                     self._stop.set()
             return
         with self._lock:
-            self._failures_in_a_row = 0
+            self._failed_in_a_row.clear()
             if not self._is_closed:
                 self._save(line | answer)

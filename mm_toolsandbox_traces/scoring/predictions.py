@@ -1,10 +1,13 @@
 """Read `predictions.jsonl`: a line for each reply, from `replay` or from anyone's script."""
 
+import math
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import msgspec
 
 from ..jsontext import loads
 from ..problems import Problem, RecordFault, TraceError, UsageError, announce, counted
@@ -12,9 +15,18 @@ from ..reading.parsing import parse_reply
 from ..records.framing import frames
 from ..sources.stamp import STAMP_NAME, parse_stamp
 from ..turns import Step, Tool
+from .freshness import Asked
 
 FILE_NAME = "predictions.jsonl"
 _REPLY_TYPES = {"message": dict, "text": str}
+
+
+class Likelihood(NamedTuple):
+    """How surprised a model is by the recorded reply."""
+
+    nll: float
+    """The negative log-likelihood, summed over the reply's tokens."""
+    tokens: int
 
 
 @dataclass(frozen=True)
@@ -22,12 +34,18 @@ class Prediction:
     """One line of the file: a reply, or why there is none."""
 
     reply: Any
-    """A message or a raw text. None after an error."""
+    """A message or a raw text. None after an error, and on a line that has only the likelihood."""
     error: str | None
+    is_cut_off: bool = False
+    likelihood: Likelihood | None = None
+
+    @property
+    def was_asked_for(self) -> bool:
+        return self.reply is not None or self.error is not None
 
     def step(self, tools: Sequence[Tool]) -> Step | None:
-        """Parse the reply. None stands for an error."""
-        return None if self.error is not None else parse_reply(self.reply, tools)
+        """Parse the reply. None stands for one that is missing, or that ran out of tokens."""
+        return None if self.reply is None or self.is_cut_off else parse_reply(self.reply, tools)
 
 
 @dataclass
@@ -39,8 +57,8 @@ class Predictions:
     """By the step's id, and by sample."""
     settings: dict[str, Any]
     """Those of the `replay` that wrote the file, if one did."""
-    run_digests: dict[str, str]
-    """The `Run.digest` of each run that this `replay` asked about, by its id."""
+    asked: Asked
+    """What that `replay` asked about."""
     stated_steps: dict[str, int] = field(default_factory=dict)
     """The `step` of each line that has one, by its id."""
 
@@ -65,12 +83,13 @@ def read_predictions(given: str | os.PathLike[str]) -> Predictions:
             f"There is no file {path}. Give a file of predictions, or the folder that `mmts replay` wrote."
         )
     details = _replay_details(path)
-    predictions = Predictions(path, {}, details.get("settings", {}), details.get("runs", {}))
+    predictions = Predictions(path, {}, details.get("settings", {}), asked_in(details, path))
+    reply_limit = _reply_limit(predictions.settings)
     problems = []
     with path.open("rb") as stream:
         for line, data in frames(stream):
             try:
-                name, sample, step, prediction = _read_line(data)
+                name, sample, step, prediction = _read_line(data, reply_limit)
             except RecordFault as fault:
                 raise TraceError.of(Problem("error", fault.message, str(path), line, path=fault.path)) from None
             samples = predictions.steps.setdefault(name, {})
@@ -92,7 +111,20 @@ def _replay_details(path: Path) -> dict[str, Any]:
     return {}
 
 
-def _read_line(data: bytes | RecordFault) -> tuple[str, int, Any, Prediction]:
+def asked_in(details: Mapping[str, Any], path: Path) -> Asked:
+    try:
+        return msgspec.convert(details, Asked)
+    except msgspec.ValidationError as error:
+        raise TraceError(f"The stamp beside {path} is damaged ({error}). Replay into another folder.") from None
+
+
+def _reply_limit(settings: Mapping[str, Any]) -> object:
+    """Return the most tokens that a replay allowed a reply, or None."""
+    extra_body = settings.get("extra_body") or {}
+    return extra_body.get("max_completion_tokens") or extra_body.get("max_tokens") or settings.get("max_tokens")
+
+
+def _read_line(data: bytes | RecordFault, reply_limit: object) -> tuple[str, int, Any, Prediction]:
     """Return a line's id, its sample, its `step` and its prediction. Raises `RecordFault`."""
     if isinstance(data, RecordFault):
         raise data
@@ -102,14 +134,36 @@ def _read_line(data: bytes | RecordFault) -> tuple[str, int, Any, Prediction]:
     sample = line.get("sample") or 0
     if not isinstance(sample, int | float) or sample % 1:
         raise RecordFault("The sample is not a whole number. Count the samples of a step from 0.", "$.sample")
-    return line["id"], int(sample), line.get("step"), _read_prediction(line)
+    return line["id"], int(sample), line.get("step"), _read_prediction(line, reply_limit)
 
 
-def _read_prediction(line: dict[str, Any]) -> Prediction:
+def _is_cut_off(line: dict[str, Any], reply_limit: object) -> bool:
+    """vLLM 0.29 says `tool_calls` even if the limit ends a reply inside a call, so the count of its tokens decides."""
+    reason = line.get("finish_reason")
+    usage = line.get("usage")
+    tokens = usage.get("completion_tokens") if isinstance(usage, dict) else None
+    is_at_limit = isinstance(tokens, int) and isinstance(reply_limit, int) and tokens >= reply_limit
+    return reason == "length" or (is_at_limit and reason != "stop")
+
+
+def _read_likelihood(line: dict[str, Any]) -> Likelihood | None:
+    nll = line.get("nll")
+    tokens = line.get("tokens")
+    if nll is None:
+        return None
+    if not (isinstance(nll, int | float) and math.isfinite(nll) and isinstance(tokens, int | float) and tokens >= 1):
+        raise RecordFault('"nll" is a number, and needs the reply\'s length in "tokens". Correct them.', "$.nll")
+    return Likelihood(nll, int(tokens))
+
+
+def _read_prediction(line: dict[str, Any], reply_limit: object) -> Prediction:
+    likelihood = _read_likelihood(line)
     kinds = [kind for kind in _REPLY_TYPES if line.get(kind) is not None]
     # Beside a reply, some scripts write "" or false for the error that there was not.
     if line.get("error") or (not kinds and line.get("error") is not None):
         kinds.append("error")
+    if likelihood and not kinds:
+        return Prediction(None, None, likelihood=likelihood)
     if len(kinds) != 1:
         raise RecordFault(f'A line needs exactly one of "message", "text" and "error", and has {len(kinds)}. Fix it.')
     (kind,) = kinds
@@ -117,4 +171,4 @@ def _read_prediction(line: dict[str, Any]) -> Prediction:
         return Prediction(None, str(line["error"]))
     if not isinstance(line[kind], _REPLY_TYPES[kind]):
         raise RecordFault('A "message" is an object, and a "text" is a string. Use the key that fits.', f"$.{kind}")
-    return Prediction(line[kind], None)
+    return Prediction(line[kind], None, _is_cut_off(line, reply_limit), likelihood)

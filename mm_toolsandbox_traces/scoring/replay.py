@@ -1,48 +1,26 @@
-"""`replay`: ask a server for the steps of a plan, and save its replies."""
+"""`replay`: ask a model for the steps of a plan, and save its replies."""
 
-import base64
-import mimetypes
+import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
-from pathlib import Path
-from typing import Any, Literal, get_args
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, get_args
 
-from ..images.paths import ImagePaths
 from ..jsontext import Json
-from ..problems import OnError, UsageError, counted, warn
+from ..problems import OnError, UsageError
 from ..records.opening import open_source_or_dataset
 from ..sources.source import SourceLike
-from ..steps.context import Context
 from ..steps.counts import SelectionCounts
 from ..steps.like import plan_like, refuses_what_contradicts_like
 from ..steps.options import DEFAULT_SKIP, Harness, Options, Reasoning, ToolListing
 from ..steps.plan import Plan, PlannedRun, make_plan
-from ..templates.messages import prompt_tools, request_messages, template_options
-from ..turns import step_id
-from .journal import Journal, open_journal
-from .pool import Request, RequestPool
-from .predictions import Predictions
-from .prompt_check import PromptCheck
+from .asking import Sampling, Thinking, ask_local_model, ask_server
+from .freshness import Asked
+from .journal import open_journal
+from .local import LocalModel, local_name
+from .progress import Progress, Replay
 from .server import Server
-
-Thinking = Literal["auto", "on", "off", "server"]
-
-
-@dataclass
-class Replay:
-    """What `replay` did."""
-
-    path: Path
-    """The file of predictions."""
-    steps: int
-    asked: int = 0
-    """The replies that this call got."""
-    resumed: int = 0
-    """The replies that the file had already."""
-    errors: int = 0
-    """The requests among both that the server refused."""
 
 
 @refuses_what_contradicts_like("max_tokens")
@@ -50,8 +28,8 @@ def replay(
     source: SourceLike | Any,
     configs: str | Sequence[str] | None = None,
     *,
-    url: str,
-    model: str,
+    url: str | None = None,
+    model: str | os.PathLike[str],
     out: str | os.PathLike[str],
     like: str | os.PathLike[str] | None = None,
     samples: int = 1,
@@ -85,20 +63,21 @@ def replay(
     token: str | bool | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Replay:
-    """Send each chosen step's context to an OpenAI-compatible server, and save the replies for `score`.
+    """Give each chosen step's context to a model, and save the replies for `score`. The same call again resumes.
 
-    The traces and their images go to that server. The key comes from `OPENAI_API_KEY`. The same call again resumes.
+    With `url`, the traces and their images go to that server, and the key comes from `OPENAI_API_KEY`. Without it, the
+    model runs here, and each line also has the likelihood of the recorded reply.
     The arguments that are not listed here are those of `export(..., stage="sft")`.
 
     Args:
-        url: The server, such as `http://localhost:8000/v1`.
-        model: What the server calls the model.
+        url: An OpenAI-compatible server, such as `http://localhost:8000/v1`.
+        model: What the server calls the model. Without `url`: a repo id, a checkpoint or a LoRA adapter.
         out: The folder for `predictions.jsonl`.
         like: A staged export. Exactly its held-out steps are asked for, with its context and image options.
-        samples: How many replies to ask for each step.
-        concurrency: How many runs to send at once. The steps of one run go in order.
+        samples: How many replies to ask for each step. Without `url`, 0 gives only the likelihoods.
+        concurrency: How many runs to send to a server at once. The steps of one run go in order.
         limit: Only the first so many steps.
-        temperature: As `top_p` and `max_tokens` (the longest reply): the server's own if left out.
+        temperature: As `top_p` and `max_tokens` (the longest reply): the server's or the model's own if left out.
         sampling_seed: The server's seed for sample 0. Each further sample gets the next.
         thinking: `auto` turns it on where the recorded step has reasoning, as in training. `server` sends nothing.
         extra_body: More keys for each request, such as `{"top_k": 20}`.
@@ -107,8 +86,10 @@ def replay(
         progress: Called with the replies so far and their total.
     """
     options = Options.from_arguments(locals(), stage="sft", max_tokens=None)  # here max_tokens limits the reply
-    _check_arguments(samples, concurrency, limit, thinking)
-    server = Server(url, timeout)
+    _check_arguments(samples, concurrency, limit, thinking, is_local=url is None)
+    _check_request_options(temperature, top_p, max_tokens, timeout, extra_body)
+    server = None if url is None else Server(url, timeout)
+    model = os.fspath(model)
     opened = open_source_or_dataset(source, revision=revision, token=token)
     if like is None:
         plan = make_plan(opened, options, needs_images=True)
@@ -116,12 +97,13 @@ def replay(
         plan = plan_like(opened, like, options, needs_images=True)
     runs = _runs_to_ask(plan, limit)
 
-    sampling = {"model": model, "temperature": temperature, "top_p": top_p, "max_tokens": max_tokens}
+    limits = {"temperature": temperature, "top_p": top_p, "max_tokens": max_tokens}
     settings = {
         "source": plan.source.name,
         "configs": plan.options.configs,
-        "url": server.url,
-        **sampling,
+        "url": server.url if server else None,
+        "model": model if server else local_name(model),
+        **limits,
         "extra_body": extra_body,
         "samples": samples,
         "sampling_seed": sampling_seed,
@@ -129,20 +111,41 @@ def replay(
         **plan.options.step_settings(),
         "holdout_scenarios": sorted(plan.holdout),  # a fraction draws other ones once the source has grown
     }
-    body = {key: value for key, value in sampling.items() if value is not None} | (extra_body or {})
-    requests = _Requests(body, plan.image_paths, thinking, sampling_seed)
-    digests = {planned.run.id: planned.run.digest() for planned in runs}
-    with open_journal(out, settings, digests, plan.source.is_invented) as journal:
-        return _ask(runs, samples, requests, journal, server, concurrency, progress)
+    keys = {key: value for key, value in limits.items() if value is not None} | (extra_body or {})
+    sampling = Sampling(keys, thinking, sampling_seed)
+    asked = Asked.about(runs, plan.image_paths.files.folders)
+    with open_journal(out, settings, asked, plan.source.is_invented) as journal:
+        so_far = Progress(runs, max(samples, 1), journal, progress)
+        if server:
+            ask_server(server, model, sampling, plan.image_paths, so_far, concurrency)
+        elif any(wanted for _, wanted in so_far.jobs):
+            ask_local_model(LocalModel(model, token, plan.image_paths), sampling if samples else None, so_far)
+        return so_far.finish()
 
 
-def _check_arguments(samples: int, concurrency: int, limit: int | None, thinking: str) -> None:
-    numbers = {"samples": samples, "concurrency": concurrency, "limit": 1 if limit is None else limit}
+def _check_arguments(samples: int, concurrency: int, limit: int | None, thinking: str, *, is_local: bool) -> None:
+    if samples == 0 and not is_local:
+        raise UsageError("--samples 0 gives only the likelihood, which a server does not tell. Leave out --url.")
+    numbers = {"samples": samples or 1, "concurrency": concurrency, "limit": 1 if limit is None else limit}
     for name, number in numbers.items():
         if type(number) is not int or number < 1:
             raise UsageError(f"--{name} cannot be {number!r}. Give a whole number from 1.")
     if thinking not in get_args(Thinking):
         raise UsageError(f"--thinking cannot be {thinking!r}. Use one of: {', '.join(get_args(Thinking))}.")
+
+
+def _check_request_options(
+    temperature: float | None, top_p: float | None, max_tokens: int | None, timeout: float, extra_body: Json | None
+) -> None:
+    for name, number in {"temperature": temperature, "top-p": top_p}.items():
+        if number is not None and not (isinstance(number, Real) and 0 <= float(number) < math.inf):
+            raise UsageError(f"--{name} cannot be {number!r}. Give a number from 0.")
+    if max_tokens is not None and not (isinstance(max_tokens, Integral) and max_tokens >= 1):
+        raise UsageError(f"--max-tokens cannot be {max_tokens!r}. Give a whole number from 1.")
+    if not (isinstance(timeout, Real) and 0 < float(timeout) < math.inf):
+        raise UsageError(f"--timeout cannot be {timeout!r}. Give a number of seconds, such as 600.")
+    if not isinstance((extra_body or {}).get("chat_template_kwargs", {}), dict):
+        raise UsageError("chat_template_kwargs in --extra-body is not an object. To send none, add --thinking server.")
 
 
 def _runs_to_ask(plan: Plan, limit: int | None) -> list[PlannedRun]:
@@ -162,100 +165,3 @@ def _runs_to_ask(plan: Plan, limit: int | None) -> list[PlannedRun]:
         raise counts.nothing_left()
     counts.announce(plan.corpus.problems)
     return runs
-
-
-@dataclass(frozen=True)
-class _Requests:
-    """Makes the request of each step and sample."""
-
-    common_body: Json
-    image_paths: ImagePaths
-    thinking: Thinking
-    seed: int | None
-    check: PromptCheck = field(default_factory=PromptCheck)
-
-    def of_run(self, planned: PlannedRun, wanted: dict[int, list[int]]) -> Iterator[Request]:
-        """Yield a run's requests in order. `wanted` has the samples to ask for, by step."""
-        data_url = cache(_data_url)
-        for number, samples in wanted.items():
-            context = planned.contexts.of(number)
-            chat = context.chat([number])
-            image_urls = [data_url(file) for file in self.image_paths.of(chat.images)]
-            body = self.common_body | {"messages": request_messages(chat, image_urls)}
-            if chat.tools:
-                body["tools"] = prompt_tools(chat)
-            if self.thinking != "server":
-                body["chat_template_kwargs"] = self._template_options(context)
-            self.check.sent(context.id, body)
-            for sample in samples:
-                seed = {} if self.seed is None else {"seed": self.seed + sample}
-                yield {"id": context.id, "sample": sample}, body | seed
-
-    def _template_options(self, context: Context) -> Json:
-        """Set the thinking mode, and keep all reasoning where the context does. The user's own keys win."""
-        thinks = context.thinks if self.thinking == "auto" else self.thinking == "on"
-        options = template_options(thinks=thinks, keeps_reasoning=context.keeps_reasoning)
-        return {**options, **self.common_body.get("chat_template_kwargs", {})}
-
-
-def _ask(
-    runs: list[PlannedRun],
-    samples: int,
-    requests: _Requests,
-    journal: Journal,
-    server: Server,
-    concurrency: int,
-    progress: Callable[[int, int], None] | None,
-) -> Replay:
-    """Ask for the replies that the journal lacks, and add each to it as it comes."""
-    wanted = [(planned, _missing_samples(planned, samples, journal.earlier)) for planned in runs]
-    # The longest runs start first, or one of them would be left to finish alone.
-    wanted.sort(key=lambda job: _count_samples(job[1]), reverse=True)
-    steps = [step_id(planned.run.id, number) for planned in runs for number in planned.steps]
-    total = len(steps) * samples
-    result = Replay(journal.path, len(steps), resumed=total - sum(_count_samples(missing) for _, missing in wanted))
-    saved = [prediction for name in steps for prediction in journal.earlier.steps.get(name, {}).values()]
-    errors = [prediction.error for prediction in saved if prediction.error is not None]
-
-    def report() -> None:
-        if progress:
-            progress(result.resumed + result.asked, total)
-
-    def save(line: Json) -> None:
-        journal.add(line)
-        result.asked += 1
-        requests.check.answered(line)
-        if "error" in line:
-            errors.append(line["error"])
-        report()
-
-    report()
-    RequestPool(server, save).ask([requests.of_run(planned, missing) for planned, missing in wanted], concurrency)
-    result.errors = len(errors)
-    requests.check.announce()
-    if errors:
-        warn(
-            f"The server refused {counted(len(errors), 'request')}, and each counts as a miss. To ask again, delete "
-            f"their lines from {result.path}. The first: {errors[0]}"
-        )
-    return result
-
-
-def _missing_samples(planned: PlannedRun, samples: int, saved: Predictions) -> dict[int, list[int]]:
-    """Return the samples that are not saved yet, for each of the run's steps that lacks some."""
-    missing = {}
-    for number in planned.steps:
-        had = saved.steps.get(step_id(planned.run.id, number), {})
-        lacking = [sample for sample in range(samples) if sample not in had]
-        if lacking:
-            missing[number] = lacking
-    return missing
-
-
-def _count_samples(by_step: dict[int, list[int]]) -> int:
-    return sum(map(len, by_step.values()))
-
-
-def _data_url(file: str) -> str:
-    media_type = mimetypes.guess_type(file)[0] or "image/jpeg"
-    return f"data:{media_type};base64,{base64.b64encode(Path(file).read_bytes()).decode()}"

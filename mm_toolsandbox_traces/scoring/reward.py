@@ -1,37 +1,64 @@
 """Reward a reply in GRPO, and write the `reference` column that it is compared with."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..jsontext import dumps, loads
-from ..problems import UsageError
+from ..problems import RecordFault, UsageError
 from ..reading.parsing import parse_reply
 from ..turns import Call, Step, Tool, function_of
-from .matching import match
+from .matching import Match, match
+
+_WHICH_ROWS = "Train on the rows of `--stage grpo`."
 
 
-def reward(completions: Sequence[Any], reference: Sequence[str] | None = None, **_: Any) -> list[float]:
+def reward(completions: Sequence[Any], reference: Sequence[str] | None = None, **columns: Any) -> list[float]:
     """A reward function for GRPO in TRL and ms-swift: 1 for each reply that `score` counts as right, else 0.
 
-    A reply is right if it makes exactly the reference's calls, or if both only speak.
+    A reply is right if it makes exactly the reference's calls, or if both only speak. One that was cut off earns 0, if
+    the keyword `is_truncated` or `finish_reason` says so. Each is a list with a value for each completion.
 
     Args:
         completions: Raw texts, or lists of messages whose last is the reply.
         reference: The column of that name from `export --stage grpo`, with a value for each completion.
     """
-    if reference is None or len(reference) != len(completions):
-        raise UsageError("reward needs a `reference` for each completion. Train on the rows of `--stage grpo`.")
-    return [_reward_one(completion, text) for completion, text in zip(completions, reference, strict=True)]
+    return [found.exact for found in _matches(completions, reference, columns)]
 
 
-def _reward_one(completion: Any, reference: str) -> float:
-    wanted = loads(reference)
-    calls = [Call(call["name"], call["arguments"]) for call in wanted["calls"]]
-    step = Step(text=wanted["text"], calls=calls)
-    reply = completion
-    if isinstance(completion, list) and completion:
-        reply = completion[-1]
-    return match(step, parse_reply(reply, wanted["tools"]), wanted["tools"]).exact
+def graded_reward(completions: Sequence[Any], reference: Sequence[str] | None = None, **columns: Any) -> list[float]:
+    """The reward of the GRPO recipes: the `similarity` of each reply to its reference, from 0 to 1.
+
+    It is called as `reward` is. It gives part of the reward for a call that is nearly right, and none for speech that
+    has nothing in common with the reference's.
+    """
+    return [found.similarity for found in _matches(completions, reference, columns)]
+
+
+def _matches(completions: Sequence[Any], references: Sequence[str] | None, columns: Mapping[str, Any]) -> list[Match]:
+    if references is None or len(references) != len(completions):
+        raise UsageError(f"The reward needs a `reference` for each completion. {_WHICH_ROWS}")
+    matches = []
+    for position, (completion, reference) in enumerate(zip(completions, references, strict=True)):
+        step, tools = _read_reference(reference)
+        reply = completion[-1] if isinstance(completion, list) and completion else completion
+        matches.append(match(step, None if _is_cut_off(columns, position) else parse_reply(reply, tools), tools))
+    return matches
+
+
+def _is_cut_off(columns: Mapping[str, Any], position: int) -> bool:
+    """Read what ms-swift says of a completion. TRL's recipe says it in the same words."""
+    flags = columns.get("is_truncated")
+    reasons = columns.get("finish_reason")
+    return bool(flags and flags[position]) or bool(reasons and reasons[position] == "length")
+
+
+def _read_reference(reference: str) -> tuple[Step, list[Tool]]:
+    try:
+        wanted = loads(reference)
+        calls = [Call(call["name"], call["arguments"]) for call in wanted["calls"]]
+        return Step(text=wanted["text"], calls=calls), wanted["tools"]
+    except (RecordFault, TypeError, KeyError):
+        raise UsageError(f"The reference {str(reference)[:80]!r} is not a recorded step. {_WHICH_ROWS}") from None
 
 
 def reference_text(step: Step, tools: list[Tool]) -> str:

@@ -1,15 +1,15 @@
 """`score`: compare files of predictions with the recorded steps, and with each other."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from statistics import fmean
 from typing import Any
 
-from ..analysis.estimators import Tally, pooled, pooled_difference, rate_interval
 from ..analysis.step_tables import light_trace
 from ..corpus import Corpus
+from ..images.folders import ImageFolders
 from ..index.verdicts import Verdict
 from ..jsontext import dumps
 from ..problems import OnError, TraceError, UsageError, counted, warn
@@ -17,44 +17,30 @@ from ..records.opening import open_source_or_dataset
 from ..runs import Run
 from ..sources.source import Source, SourceLike
 from ..steps.plan import runs_to_score
+from ..trace import Trace
 from ..turns import Call, Step, Tool, split_step_id, step_id
+from .baselines import Baselines, PassedRun
+from .freshness import image_digests, is_same_source
 from .matching import Match, is_unparsable, match
 from .predictions import FILE_NAME, Prediction, Predictions, read_predictions
 from .row_ids import with_step_ids
+from .summaries import ScoredStep, difference, summary
 
-RATES = Match._fields
-_WORST_SHOWN = 10
 _PROXY = (
     "These rates are a proxy, not the benchmark: another action can be just as right, and free-text arguments "
     "rarely match."
 )
 
 
-@dataclass(frozen=True)
-class _ScoredStep:
-    """How well the samples of one step match it."""
+@dataclass
+class _Recorded:
+    """What is kept of a source, to score files of predictions against it."""
 
-    id: str
-    scenario: str
-    model: str
-    tools: frozenset[str]
-    """Those that the recorded step calls."""
-    rates: Match
-    """The mean over the samples."""
-    samples: int
-    errors: int
-    unparsable: int
-    expected: str
-    got: str
-    """The worst sample."""
-
-    def counts_for(self, rate: str) -> bool:
-        """Only `action_match` means something for a step that makes no call."""
-        return rate == "action_match" or bool(self.tools)
-
-
-_ScoredFile = dict[str, _ScoredStep]
-"""By the step's id."""
+    predicted: dict[str, list[Run]] = field(default_factory=dict)
+    """The runs that the files name, by id. Of several, the one that the id stands for by default comes first."""
+    passed: dict[str, list[PassedRun]] = field(default_factory=dict)
+    """The runs that passed, by scenario."""
+    steps: int = 0
 
 
 def score(
@@ -73,50 +59,87 @@ def score(
         raise UsageError("Give each file of predictions as an argument of its own: score(source, before, after).")
     corpus = Corpus(open_source_or_dataset(source, revision=revision, token=token), on_error)
     files = [with_step_ids(read_predictions(path), corpus.source) for path in predictions]
-    runs, step_count = _predicted_runs(corpus, files)
+    _check_images(files, corpus.source)
+    recorded = _read_source(corpus, files)
     corpus.keep_verdict_problems()
     corpus.announce()
-    scored = [_score_file(file, runs, corpus.source) for file in files]
+    scored = [_score_file(file, recorded, corpus.source) for file in files]
     named = list(zip(_names(files), scored, strict=True))
     return {
         "source": corpus.source.name,
         "invented": corpus.source.is_invented,
-        "steps": step_count,
-        "predictions": [_summary(name, list(steps.values())) for name, steps in named],
-        "differences": [_difference(*before, *after) for before, after in combinations(named, 2)],
+        "steps": recorded.steps,
+        "predictions": [summary(name, list(steps.values())) for name, steps in named],
+        "differences": [
+            difference((first, second), before, after) for (first, before), (second, after) in combinations(named, 2)
+        ],
         "note": _PROXY,
     }
 
 
-def _predicted_runs(corpus: Corpus, files: list[Predictions]) -> tuple[dict[str, list[Run]], int]:
-    """Return the runs that the files name, by id, and count the steps of the source.
+def _check_images(files: list[Predictions], source: Source) -> None:
+    """Refuse replies that were made for other images than the source's own, or than those of an earlier file."""
+    paths = {path for file in files for path in file.asked.images}
+    known = image_digests(paths, ImageFolders.of(None, source.folder))
+    for file in files:
+        file.asked.check_images(known, file.path)
+        known |= file.asked.images
 
-    Where several runs have one id, the one that it stands for in the default plan comes first.
-    """
+
+def _read_source(corpus: Corpus, files: list[Predictions]) -> _Recorded:
     wanted = {split_step_id(name)[0] for file in files for name in file.steps}
-    runs: dict[str, list[Run]] = {}
-    step_count = 0
+    recorded = _Recorded()
     for run, is_default in runs_to_score(corpus):
         if is_default:
-            step_count += sum(map(run.has_step, range(len(light_trace(run).steps))))
+            steps = light_trace(run).steps
+            recorded.steps += sum(map(run.has_step, range(len(steps))))
+            if run.verdict.passed:
+                actions = [Step(text=step.text, calls=step.calls) for step in steps]
+                recorded.passed.setdefault(run.verdict.scenario, []).append(PassedRun(run.id, actions))
         if run.id in wanted:
-            namesakes = runs.setdefault(run.id, [])
+            namesakes = recorded.predicted.setdefault(run.id, [])
             namesakes.insert(0 if is_default else len(namesakes), run)
-    return runs, step_count
+    return recorded
 
 
-def _score_file(file: Predictions, runs: dict[str, list[Run]], source: Source) -> _ScoredFile:
+def _score_file(file: Predictions, recorded: _Recorded, source: Source) -> dict[str, ScoredStep]:
+    """Score each step of a file, by its id."""
+    runs = [(run, run.trace()) for run in _asked_runs(file, recorded.predicted)]
+    baselines = Baselines(step for run, trace in runs for _, step in _predicted_steps(file, run, trace))
     scored = {}
-    for run in _asked_runs(file, runs):
-        trace = run.trace()
-        for number, step in enumerate(trace.steps):
+    for run, trace in runs:
+        file.asked.check_run(run, trace, file.path, is_same_source=is_same_source(file.settings, source))
+        others = [other for other in recorded.passed.get(run.verdict.scenario, ()) if other.id != run.id]
+        baseline_replies = baselines.replies(trace.steps, others, trace.tools)
+        for number, step in _predicted_steps(file, run, trace):
             name = step_id(run.id, number)
-            if name in file.steps and run.has_step(number):
-                scored[name] = _score_step(name, run.verdict, step, trace.tools, list(file.steps[name].values()))
+            of_samples = _score_step(name, run.verdict, step, trace.tools, list(file.steps[name].values()))
+            of_baselines = {
+                baseline: _mean([match(step, reply, trace.tools) for reply in replies])
+                for baseline, replies in baseline_replies[number].items()
+                if replies
+            }
+            scored[name] = replace(of_samples, baselines=of_baselines)
     file.check_ids(scored, source.label)
-    if not scored:
-        raise TraceError(f"{file.path} holds no prediction. Run `mmts replay` until it ends.")
+    _check_has_replies(file)
     return scored
+
+
+def _predicted_steps(file: Predictions, run: Run, trace: Trace) -> Iterator[tuple[int, Step]]:
+    for number, step in enumerate(trace.steps):
+        if step_id(run.id, number) in file.steps and run.has_step(number):
+            yield number, step
+
+
+def _check_has_replies(file: Predictions) -> None:
+    lines = [line for samples in file.steps.values() for line in samples.values()]
+    if not lines:
+        raise TraceError(f"{file.path} holds no prediction. Run `mmts replay` until it ends.")
+    if all(line.error is not None for line in lines):
+        raise TraceError(
+            f"No line of {file.path} has a reply, so there is nothing to score. Remove the cause, and replay into "
+            f"another folder. The first error: {lines[0].error}"
+        )
 
 
 def _asked_runs(file: Predictions, runs: dict[str, list[Run]]) -> list[Run]:
@@ -128,7 +151,7 @@ def _asked_runs(file: Predictions, runs: dict[str, list[Run]]) -> list[Run]:
         if name not in wanted:
             continue
         if len(namesakes) > 1:
-            noted = [run for run in namesakes if run.digest() == file.run_digests.get(name)]
+            noted = [run for run in namesakes if run.digest() == file.asked.runs.get(name)]
             if not noted:
                 doubtful.append(namesakes[0])
             namesakes = noted or namesakes
@@ -143,23 +166,38 @@ def _asked_runs(file: Predictions, runs: dict[str, list[Run]]) -> list[Run]:
     return asked
 
 
-def _score_step(name: str, verdict: Verdict, step: Step, tools: list[Tool], samples: list[Prediction]) -> _ScoredStep:
+def _score_step(name: str, verdict: Verdict, step: Step, tools: list[Tool], lines: list[Prediction]) -> ScoredStep:
+    samples = [line for line in lines if line.was_asked_for]
     replies = [sample.step(tools) for sample in samples]
     matches = [match(step, reply, tools) for reply in replies]
-    worst = matches.index(min(matches))
-    worst_reply = replies[worst]
-    return _ScoredStep(
+    got = ""
+    if samples:
+        worst = matches.index(min(matches))
+        got = _describe_sample(samples[worst], replies[worst])
+    return ScoredStep(
         id=name,
         scenario=verdict.scenario,
         model=verdict.model,
         tools=frozenset(call.name for call in step.calls),
-        rates=Match(*map(fmean, zip(*matches, strict=True))),
+        rates=_mean(matches) if samples else None,
         samples=len(samples),
-        errors=sum(reply is None for reply in replies),
+        errors=sum(sample.error is not None for sample in samples),
         unparsable=sum(is_unparsable(reply, step) for reply in replies if reply is not None),
+        cut_off=sum(sample.is_cut_off for sample in samples),
+        likelihood=next((line.likelihood for line in lines if line.likelihood), None),
         expected=_describe(step),
-        got=f"(error) {samples[worst].error}" if worst_reply is None else _describe(worst_reply),
+        got=got,
     )
+
+
+def _mean(matches: Sequence[Match]) -> Match:
+    return Match(*map(fmean, zip(*matches, strict=True)))
+
+
+def _describe_sample(sample: Prediction, reply: Step | None) -> str:
+    if reply is not None:
+        return _describe(reply)
+    return "(cut off)" if sample.is_cut_off else f"(error) {sample.error}"
 
 
 def _describe(step: Step) -> str:
@@ -180,65 +218,3 @@ def _names(files: list[Predictions]) -> list[str]:
     if len(set(short)) == len(short):
         return short
     return [str(file.path) for file in files]
-
-
-def _tallies(steps: Iterable[_ScoredStep], rate: str) -> list[Tally]:
-    """Sum a rate over the steps of each scenario."""
-    by_scenario: dict[str, list[float]] = {}
-    for step in steps:
-        if step.counts_for(rate):
-            by_scenario.setdefault(step.scenario, []).append(getattr(step.rates, rate))
-    return [Tally(len(values), sum(values)) for values in by_scenario.values()]
-
-
-def _counts(steps: Sequence[_ScoredStep]) -> dict[str, int]:
-    return {
-        "steps": len(steps),
-        "call_steps": sum(bool(step.tools) for step in steps),
-        "scenarios": len({step.scenario for step in steps}),
-    }
-
-
-def _rates(steps: Sequence[_ScoredStep]) -> dict[str, Any]:
-    by_rate = {rate: _tallies(steps, rate) for rate in RATES}
-    return {
-        **_counts(steps),
-        **{rate: pooled(tallies).rate if tallies else None for rate, tallies in by_rate.items()},
-        "intervals": {rate: rate_interval(tallies) for rate, tallies in by_rate.items()},
-    }
-
-
-def _summary(name: str, steps: list[_ScoredStep]) -> dict[str, Any]:
-    tools = sorted({tool for step in steps for tool in step.tools})
-    models = sorted({step.model for step in steps})
-    misses = [step for step in steps if step.rates.exact < 1]
-    misses.sort(key=lambda step: (sum(step.rates), not step.tools))  # the worst first, and calls before speech
-    return {
-        "name": name,
-        **_rates(steps),
-        "samples": sum(step.samples for step in steps),
-        "errors": sum(step.errors for step in steps),
-        "unparsable": sum(step.unparsable for step in steps),
-        "by_tool": {tool: _rates([step for step in steps if tool in step.tools]) for tool in tools},
-        "by_model": {model: _rates([step for step in steps if step.model == model]) for model in models},
-        "worst": [{"id": step.id, "expected": step.expected, "got": step.got} for step in misses[:_WORST_SHOWN]],
-    }
-
-
-def _difference(before_name: str, before: _ScoredFile, after_name: str, after: _ScoredFile) -> dict[str, Any]:
-    """Compare two files step by step, over the steps that both have."""
-    gains = [_gain(before[name], step) for name, step in after.items() if name in before]
-    by_rate = {rate: pooled_difference(_tallies(gains, rate)) for rate in RATES}
-    return {
-        "name": after_name,
-        "minus": before_name,
-        **_counts(gains),
-        **{rate: found.difference for rate, found in by_rate.items()},
-        "intervals": {rate: found.interval for rate, found in by_rate.items()},
-        "p_values": {rate: found.p_value for rate, found in by_rate.items()},
-    }
-
-
-def _gain(before: _ScoredStep, after: _ScoredStep) -> _ScoredStep:
-    """Return the later step with the change in each rate in place of that rate."""
-    return replace(after, rates=Match(*(new - old for old, new in zip(before.rates, after.rates, strict=True))))

@@ -74,6 +74,11 @@ class ChatRenderer:
             message = f"It cannot be trained on: {fault.message}. Leave out such rows, or use another model."
             raise TraceError.of(Problem("error", message, id=chat.id)) from None
 
+    def prompt(self, chat: Chat, options: Json) -> str:
+        """Render the prompt of the chat's last step, as a server does. Raises `RecordFault`."""
+        *history, _ = chat_messages(chat, self._markup)
+        return self.template.render(history, prompt_tools(chat, self._markup), add_generation_prompt=True, **options)
+
     def _sequences(self, chat: Chat) -> list[TrainedText]:
         messages = chat_messages(chat, self._markup)
         positions = [position for position, message in enumerate(messages) if message["role"] == "assistant"]

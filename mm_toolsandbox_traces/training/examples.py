@@ -29,14 +29,17 @@ class Example:
         return bool(self.planned.run.verdict.passed)
 
     def row(self) -> Row:
-        """Write the example as a row of `training_set`: the trace columns and `loss`. `context_of_row` reads it."""
-        trace = self.planned.trace
-        layout = {KEEPS_REASONING: self.context.keeps_reasoning, KEEPS_TURNS_APART: self.context.keeps_turns_apart}
-        # The source may be a training set that was made in another way.
-        extra = {key: value for key, value in trace.extra.items() if key not in layout}
-        extra |= {key: True for key, holds in layout.items() if holds}
-        loss_steps = sorted(self.chat.loss_steps)
-        return to_row(self.context, trace.meta, extra, step=loss_steps[-1]) | {"loss": loss_steps}
+        return training_row(self.planned, self.context, sorted(self.chat.loss_steps))
+
+
+def training_row(planned: PlannedRun, context: Context, loss_steps: list[int]) -> Row:
+    """Write a row of `training_set`: the trace columns and `loss`. `context_of_row` reads it."""
+    trace = planned.trace
+    layout = {KEEPS_REASONING: context.keeps_reasoning, KEEPS_TURNS_APART: context.keeps_turns_apart}
+    # The source may be a training set that was made in another way.
+    extra = {key: value for key, value in trace.extra.items() if key not in layout}
+    extra |= {key: True for key, holds in layout.items() if holds}
+    return to_row(context, trace.meta, extra, step=loss_steps[-1]) | {"loss": loss_steps}
 
 
 def context_of_row(row: Trace) -> Context:
@@ -55,6 +58,7 @@ class ExampleMaker:
         self.counter = None if tokenizer is None else TokenCounter(tokenizer, token, is_collated=is_collated)
         self.counts = SelectionCounts()
         self.options = plan.options
+        self.source = plan.source
         self._plan = plan
 
     def usable_runs(self) -> Iterator[PlannedRun]:

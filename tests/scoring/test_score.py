@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -76,7 +77,9 @@ def test_before_against_after(source, cli, tmp_path):
     assert pair["intervals"]["exact"] == pytest.approx([2 / 3 - 4.303 / 3, 1], abs=1e-3)
     assert pair["p_values"]["exact"] == pytest.approx(0.1835, abs=1e-4)
     text = cli("score", source, before, after).stdout
-    assert all(word in text for word in ("after - before", "+0.667", "expected", "proxy"))
+    assert all(word in text for word in ("after - before", "+0.667", "floor: always_speak", "ceiling: ", "proxy"))
+    assert len(text.splitlines()) <= 30 and "expected" not in text
+    assert all(word in cli("score", source, before, after, "--all").stdout for word in ("BY TOOL", "0.184", "expected"))
 
 
 @pytest.mark.parametrize(
@@ -130,3 +133,82 @@ def test_the_reward_is_the_scorers_match(source, tmp_path):
     replies = [as_markup(Step(calls=[G, F])), [as_message(Step(calls=[F, G]))], as_markup(Step(calls=[F])), "Hi.", ""]
     assert mmts.reward(prompts=None, completions=replies, reference=[calling] * 5) == [1, 1, 0, 0, 0]
     assert mmts.reward(replies, reference=[speaking] * 5) == [0, 0, 0, 1, 0]
+
+
+CUT = {"is_truncated": [True, False]}, {"finish_reason": ["length", "stop"]}
+
+
+@pytest.mark.parametrize("columns", CUT)
+@pytest.mark.parametrize("reward", [mmts.reward, mmts.graded_reward])
+def test_a_reply_that_was_cut_off_earns_no_reward(reward, columns):
+    reference = json.dumps({"calls": [], "text": "All done.", "tools": []})
+    assert reward(["All done."] * 2, reference=[reference] * 2, **columns) == [0, 1]
+
+
+def test_a_reward_for_other_rows_says_so():
+    with pytest.raises(mmts.UsageError, match="'42' is not a recorded step"):
+        mmts.graded_reward(["x"], reference=["42"])
+
+
+def test_a_reply_that_was_cut_off_is_a_miss_and_makes_no_pair(source, tmp_path):
+    cut = {"finish_reason": "length"}
+    lines = [line(Step(calls=[F, G])) | cut, line(Step(text="Let me see"), "b") | cut, line(Step(calls=[F]), "c")]
+    found = scored(source, *lines)
+    assert (found["cut_off"], found["errors"], found["action_match"]) == (2, 0, pytest.approx(1 / 3))
+    assert found["worst"][0]["got"] == "(cut off)"
+    with pytest.warns(mmts.TraceWarning, match="ran out of tokens makes no pair"):
+        mmts.export(source, stage="dpo", to="trl", out=tmp_path / "out", predictions=tmp_path / "p.jsonl")
+    assert [row["id"] for row in read_jsonl(tmp_path / "out/dpo.jsonl")] == ["c_teacher_rep0_step0_sample0"]
+
+
+def test_a_file_without_any_reply_is_an_error(source):
+    with pytest.raises(mmts.TraceError, match=r"No line of .* has a reply.*400: no template"):
+        scored(source, {"id": "a_teacher_rep0_step0", "error": "400: no template"})
+
+
+def test_likelihoods(source, cli, tmp_path):
+    def file(name, *figures):
+        ids = ["a_teacher_rep0_step0", "b_teacher_rep0_step0", "a_teacher_rep0_step1"]
+        lines = [{"id": each, "nll": nll, "tokens": tokens} for each, (nll, tokens) in zip(ids, figures, strict=True)]
+        return write_jsonl(tmp_path / name, lines)
+
+    files = file("before.jsonl", (10, 10), (50, 30), (8, 4)), file("after.jsonl", (5, 10), (15, 30), (6, 4))
+    document = mmts.score(source, *files)
+    assert [each["nll"] for each in document["predictions"]] == [
+        {"calls": 1.5, "speech": 2},
+        {"calls": 0.5, "speech": 1.5},
+    ]
+    assert (document["differences"][0]["nll"], document["differences"][0]["exact"]) == (
+        {"calls": -1, "speech": -0.5},
+        None,
+    )
+    assert "-1.000" in cli("score", source, *files, "--all").stdout
+    assert scored(source, line(Step(calls=[F])))["nll"] is None
+
+
+def baselines_of(source, folder, configs="full"):
+    lines = [{"id": prompt.id, "text": "."} for prompt in mmts.read_prompts(source, configs)]
+    return mmts.score(source, write_jsonl(folder / "p.jsonl", lines))["predictions"][0]["baselines"]
+
+
+def test_the_baselines_of_real_airline_runs(real, tmp_path):
+    """The figures were computed by another program."""
+    (tmp_path / "in/data/full").mkdir(parents=True)
+    shutil.copy(real / "airline-traces/data/full/gpt4o.jsonl", tmp_path / "in/data/full")
+    found = baselines_of(tmp_path / "in", tmp_path)
+    figures = {
+        name: [round(each[key], 3) for key in ("steps", "action_match", "tool_match", "exact")]
+        for name, each in found.items()
+    }
+    assert figures == {
+        "always_speak": [816, 0.591, 0, 0],
+        "most_common_call": [816, 0.409, 0.452, 0.021],
+        "repeat_last_call": [816, 0.494, 0.249, 0.003],
+        "other_passing_run": [363, 0.840, 0.761, 0.635],
+    }
+
+
+@pytest.mark.parametrize(("name", "config"), [("airline-traces", "full_gpt4o"), ("toolsandbox-traces", "full")])
+def test_similarity_keeps_every_floor_far_below_the_ceiling(real, tmp_path, name, config):
+    *floors, ceiling = (each["similarity"] for each in baselines_of(real / name, tmp_path, config).values())
+    assert max(floors) <= ceiling / 3

@@ -27,7 +27,7 @@ _KTO_LOSS = (
     "two neighbouring rows have the same reply."
 )
 _REWARD_PLUGIN = """\
-# Makes mmts.reward known to ms-swift, as `--reward_funcs mmts`.
+# Makes mmts.graded_reward known to ms-swift, as `--reward_funcs mmts`.
 from swift.rewards import ORM, orms
 
 import mm_toolsandbox_traces as mmts
@@ -35,7 +35,7 @@ import mm_toolsandbox_traces as mmts
 
 class Reward(ORM):
     def __call__(self, completions, **columns):
-        return mmts.reward(completions, **columns)
+        return mmts.graded_reward(completions, **columns)
 
 
 orms["mmts"] = Reward

@@ -129,4 +129,4 @@ def test_the_command_takes_a_step(model, tmp_path, stage):
     subprocess.run(["bash", out / f"train_{stage}.sh", *model, *options], check=True, env=with_swift())
     (state,) = out.glob(f"checkpoints/{stage}/*/checkpoint-1/trainer_state.json")
     logged = json.loads(state.read_text())["log_history"][0]
-    assert logged["rewards/Reward/mean"] in (0, 0.5, 1) if stage == "grpo" else 0 < logged["loss"] < 20
+    assert logged["rewards/Reward/mean"] == 0 if stage == "grpo" else 0 < logged["loss"] < 20

@@ -113,6 +113,12 @@ def test_training_raises_the_score(tmp_path, server_url):
     assert (untrained["errors"], trained["errors"], trained["steps"]) == (0, 0, 2)
     assert trained["exact"] > untrained["exact"]
 
+    # The same model without a server. The first step has no history that this server could change.
+    local = mmts.replay(steps, model=after, out=tmp_path / "local", max_tokens=120, temperature=0.0, **IMAGES).path
+    (mine, _), (served, _) = read_jsonl(local), read_jsonl(files[1])
+    assert mmts.parse_reply(mine["text"]) == mmts.parse_reply(served["message"]) != mmts.Step()
+    assert (mine["finish_reason"], mine["usage"]["prompt_tokens"]) == ("stop", served["usage"]["prompt_tokens"])
+
     # This server leaves out the text of an earlier reply that makes a call.
     first, second = prompt_lengths(processor, mmts.training_set(steps, **IMAGES))
     left_out = processor.tokenizer(mmts.Trace.from_row(steps[0]).steps[0].text + "\n\n")["input_ids"]
@@ -165,6 +171,13 @@ def test_a_model_without_tools_is_served_the_prompts_that_it_was_trained_on(tmp_
         warnings.simplefilter("error", mmts.TraceWarning)
         replies = mmts.replay(source, model=merged, out=tmp_path / "replies", **asking).path
     assert counted(replies) == [start for start, _ in spans_with_loss(tokens, labels)]
+
+    greedy = {"max_tokens": 8, "temperature": 0.0}
+    served = read_jsonl(mmts.replay(source, url=server_url, model=merged, out=tmp_path / "served", **greedy).path)
+    local = read_jsonl(mmts.replay(source, model=Path(merged).parent, out=tmp_path / "adapter", **greedy).path)
+    assert [line["text"].strip() for line in local] == [line["message"]["content"].strip() for line in served]
+    loss = trainer.compute_loss(trainer.model.eval(), dict(batch)).item()
+    assert sum(line["nll"] for line in local) / sum(line["tokens"] for line in local) == pytest.approx(loss, rel=1e-3)
 
     AutoTokenizer.from_pretrained(VOCABULARY).save_pretrained(own := shutil.copytree(merged, tmp_path / "own"))
     with pytest.warns(mmts.TraceWarning, match="far fewer prompt_tokens"):

@@ -92,8 +92,9 @@ def test_grpo_prompts_are_the_served_ones(model, tmp_path):
 @pytest.mark.parametrize("images", [True, False], ids=["vision", "text"])
 @pytest.mark.parametrize("stage", ["sft", "kto", "dpo", "grpo"])
 def test_the_script_takes_a_step(model, text_model, tmp_path, monkeypatch, stage, images):
-    rewarded, reward = [], mmts.reward
-    monkeypatch.setattr(mmts, "reward", lambda **given: rewarded.append(reward(**given)) or rewarded[-1], raising=False)
+    rewarded, reward = [], mmts.graded_reward
+    spy = lambda **given: rewarded.append(given["is_truncated"]) or reward(**given)  # noqa: E731
+    monkeypatch.setattr(mmts, "graded_reward", spy, raising=False)
     export_stage(write_judged(tmp_path / "in", images), None, {"holdout": 0.5}, stage, "trl", tmp_path / "out")
     options = ["--max_steps", "1", "--gradient_accumulation_steps", "2", "--save_strategy", "no"]
     options += ["--num_generations", "2", "--max_completion_length", "4", "--per_device_eval_batch_size", "2"] * (
@@ -102,7 +103,7 @@ def test_the_script_takes_a_step(model, text_model, tmp_path, monkeypatch, stage
     trainer = make_trainer(tmp_path / f"out/train_{stage}.py", model if images else text_model, *options)
     result = trainer.train()
     assert result.global_step == 1 and (stage == "grpo" or 0 < result.training_loss < 20)
-    assert bool(rewarded) == (stage == "grpo") and all(len(rewards) == 2 for rewards in rewarded)
+    assert bool(rewarded) == (stage == "grpo") and all(cut_off == [True, True] for cut_off in rewarded)
 
 
 @pytest.mark.parametrize("options", [{"stage": "sft"}, {}], ids=["sft", "per_step"])

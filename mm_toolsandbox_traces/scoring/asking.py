@@ -1,0 +1,105 @@
+"""The two ways to get a replay's replies: from a server, and from a model in this process."""
+
+import base64
+import mimetypes
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from ..images.paths import ImagePaths
+from ..jsontext import Json
+from ..problems import RecordFault, TraceError, UsageError, reason_of
+from ..steps.context import Context
+from ..steps.plan import PlannedRun
+from ..templates.messages import prompt_tools, request_messages, template_options
+from ..turns import step_id
+from .local import LocalModel
+from .pool import Request, RequestPool
+from .progress import Progress, Wanted, count_samples
+from .prompt_check import PromptCheck
+from .server import Server
+
+Thinking = Literal["auto", "on", "off", "server"]
+
+_TEMPLATE_OPTIONS = "chat_template_kwargs"
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to ask for each reply."""
+
+    keys: Json
+    """Those of every request, but for the model's name and the prompt."""
+    thinking: Thinking
+    seed: int | None
+
+    def of(self, context: Context, sample: int) -> Json:
+        """Return the keys of one request. Among the options for the template, the user's own win."""
+        keys = self.keys.copy()
+        if self.thinking != "server":
+            thinks = context.thinks if self.thinking == "auto" else self.thinking == "on"
+            options = template_options(thinks=thinks, keeps_reasoning=context.keeps_reasoning)
+            keys[_TEMPLATE_OPTIONS] = options | keys.get(_TEMPLATE_OPTIONS, {})
+        if self.seed is not None:
+            keys["seed"] = self.seed + sample
+        return keys
+
+
+def ask_server(
+    server: Server, model: str, sampling: Sampling, image_paths: ImagePaths, progress: Progress, concurrency: int
+) -> None:
+    """Send the requests that are missing, `concurrency` runs at a time."""
+    check = PromptCheck()
+
+    def requests(planned: PlannedRun, wanted: Wanted) -> Iterator[Request]:
+        data_url = cache(_data_url)
+        for number, samples in wanted.items():
+            context = planned.contexts.of(number)
+            chat = context.chat([number])
+            prompt: Json = {"messages": request_messages(chat, list(map(data_url, image_paths.of(chat.images))))}
+            if chat.tools:
+                prompt["tools"] = prompt_tools(chat)
+            check.sent(context.id, prompt)
+            for sample in samples:
+                yield {"id": context.id, "sample": sample}, {"model": model} | sampling.of(context, sample) | prompt
+
+    def save(line: Json) -> None:
+        check.answered(line)
+        progress.save(line)
+
+    # The longest runs start first, or one of them would be left to finish alone.
+    jobs = sorted(progress.jobs, key=lambda job: count_samples(job[1]), reverse=True)
+    RequestPool(server, save).ask([requests(planned, wanted) for planned, wanted in jobs], concurrency)
+    check.announce()
+
+
+def ask_local_model(model: LocalModel, sampling: Sampling | None, progress: Progress) -> None:
+    """Write the lines that are missing, each with its step's likelihood. Without `sampling`, no reply is made."""
+    for planned, wanted in progress.jobs:
+        for group in planned.contexts.step_groups(wanted):
+            for number, figures in _likelihoods(model, planned, group).items():
+                for sample in wanted[number]:
+                    line = {"id": step_id(planned.run.id, number), "sample": sample}
+                    if sampling and "error" not in figures:
+                        keys = sampling.of(planned.contexts.of(number), sample)
+                        line |= model.reply(planned, number, keys.pop(_TEMPLATE_OPTIONS, {}), keys)
+                    progress.save(line | figures)
+
+
+def _likelihoods(model: LocalModel, planned: PlannedRun, group: list[int]) -> dict[int, Json]:
+    """Return the keys for each step of a group. One that the model cannot take gets an `error`, and stops no other."""
+    try:
+        return {number: found._asdict() for number, found in model.likelihoods(planned, group).items()}
+    except UsageError:
+        raise
+    except (TraceError, RecordFault) as error:
+        *earlier, last = group
+        before = _likelihoods(model, planned, earlier) if earlier else {}
+        return before | {last: {"error": reason_of(error)}}
+
+
+def _data_url(file: str) -> str:
+    media_type = mimetypes.guess_type(file)[0] or "image/jpeg"
+    return f"data:{media_type};base64,{base64.b64encode(Path(file).read_bytes()).decode()}"

@@ -1,0 +1,107 @@
+"""Tell whether saved replies were made for the prompts and images that a source has now.
+
+`replay` notes a digest of each run, step and image in its folder's stamp. A file from another script has none, and
+is taken at its word.
+"""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import msgspec
+import xxhash
+
+from ..images.folders import ImageFolders
+from ..jsontext import dumps
+from ..problems import RecordFault, UsageError
+from ..runs import Run, history_digests
+from ..sources.files import LocalFile
+from ..sources.source import Source
+from ..steps.plan import PlannedRun
+from ..trace import Trace
+from ..turns import step_id
+
+
+class Asked(msgspec.Struct):
+    """What a replay has asked about. These are keys of its stamp's details, and an earlier release noted only runs."""
+
+    runs: dict[str, str] = {}
+    """The `Run.digest` by the run's id. It covers the tools, and differs for a filtered part of a run."""
+    steps: dict[str, str] = {}
+    """The digest of the history and the recorded reply, by the step's id."""
+    images: dict[str, str] = {}
+    """The digest of the original file, by its path in the records."""
+
+    @classmethod
+    def about(cls, runs: Iterable[PlannedRun], folders: ImageFolders) -> "Asked":
+        asked = cls()
+        paths: set[str] = set()
+        for planned in runs:
+            asked.runs[planned.run.id] = planned.run.digest()
+            digests = _step_digests(planned.run.id, planned.trace)
+            asked.steps |= {name: digests[name] for name in (step_id(planned.run.id, n) for n in planned.steps)}
+            paths.update(path for step in planned.trace.steps[: max(planned.steps) + 1] for path in step.images)
+        asked.images = image_digests(sorted(paths), folders)
+        return asked
+
+    def merged(self, later: "Asked") -> "Asked":
+        return Asked(self.runs | later.runs, self.steps | later.steps, self.images | later.images)
+
+    def check_run(self, run: Run, trace: Trace, place: Path, *, is_same_source: bool) -> None:
+        """Raise `UsageError` if the run is not the one that was asked about.
+
+        Another source may hold only a part of a run, or spell it differently, so there only the steps count.
+        """
+        digests = _step_digests(run.id, trace)
+        has_other_steps = _first_changed(self.steps, digests) is not None
+        is_other_run = is_same_source and self.runs.get(run.id) not in (None, run.digest())
+        if has_other_steps or is_other_run:
+            raise _stale(f"The run {run.id}", place)
+
+    def check_runs(self, now: "Asked", place: Path) -> None:
+        changed = _first_changed(self.runs, now.runs)
+        if changed is not None:
+            raise _stale(f"The run {changed}", place)
+
+    def check_images(self, now: Mapping[str, str], place: Path) -> None:
+        changed = _first_changed(self.images, now)
+        if changed is not None:
+            raise _stale(f"The image {changed[:200]}", place)
+
+
+def is_same_source(settings: Mapping[str, object], source: Source) -> bool:
+    """Tell whether a replay with these settings read this source. Two loaded datasets cannot be told apart by name."""
+    return source.dataset is None and settings.get("source") == source.name
+
+
+def image_digests(paths: Iterable[str], folders: ImageFolders) -> dict[str, str]:
+    """Hash each image that is found. One that a record holds itself is part of its run."""
+    digests = {}
+    for path in paths:
+        try:
+            file = None if path.startswith("data:") else folders.find(path)
+        except RecordFault:
+            continue
+        if file is not None:
+            digests[path] = LocalFile.at(file).digest()
+    return digests
+
+
+def _step_digests(run: str, trace: Trace) -> dict[str, str]:
+    """Hash each step with its history. Folders store these, so the rule must never change."""
+    digests = {}
+    images: list[str] = []
+    for number, (step, history) in enumerate(zip(trace.steps, history_digests(trace.turns), strict=True)):
+        images += step.images
+        digests[step_id(run, number)] = xxhash.xxh3_64_hexdigest(dumps([trace.system, history, images]).encode())
+    return digests
+
+
+def _first_changed(noted: Mapping[str, str], now: Mapping[str, str]) -> str | None:
+    return next((name for name, digest in now.items() if noted.get(name, digest) != digest), None)
+
+
+def _stale(what: str, place: Path) -> UsageError:
+    return UsageError(
+        f"{what} has changed since the replies in {place} were made. Use what was replayed, or replay into another "
+        "folder (--out)."
+    )

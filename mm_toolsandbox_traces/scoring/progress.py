@@ -1,0 +1,84 @@
+"""What a replay still has to ask for, and its count of what it has saved."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..jsontext import Json
+from ..problems import counted, warn
+from ..steps.plan import PlannedRun
+from ..turns import step_id
+from .journal import Journal, why_unreadable
+
+Wanted = dict[int, list[int]]
+"""The samples to ask for, by the number of a run's step."""
+
+
+@dataclass
+class Replay:
+    """What `replay` did."""
+
+    path: Path
+    """The file of predictions."""
+    steps: int
+    asked: int = 0
+    """The replies that this call got."""
+    resumed: int = 0
+    """The replies that the file had already."""
+    errors: int = 0
+    """The requests among both that the server or the model refused."""
+
+
+class Progress:
+    """Adds each line to the journal as it comes, and tells the caller how far the replay is."""
+
+    def __init__(
+        self, runs: list[PlannedRun], lines_per_step: int, journal: Journal, report: Callable[[int, int], None] | None
+    ) -> None:
+        self._journal = journal
+        self._report = report
+        self.jobs = [(planned, self._missing(planned, lines_per_step)) for planned in runs]
+        """Each run, with what the journal lacks of it."""
+        steps = [step_id(planned.run.id, number) for planned in runs for number in planned.steps]
+        self._total = len(steps) * lines_per_step
+        missing = sum(count_samples(wanted) for _, wanted in self.jobs)
+        self._result = Replay(journal.path, len(steps), resumed=self._total - missing)
+        saved = [line for name in steps for line in journal.earlier.steps.get(name, {}).values()]
+        self._errors = [line.error for line in saved if line.error is not None]
+        self._tell()
+
+    def save(self, line: Json) -> None:
+        fault = why_unreadable(line)
+        if fault:
+            line = {"id": line["id"], "sample": line["sample"], "error": f"The reply cannot be saved. {fault}"}
+        self._journal.add(line)
+        self._result.asked += 1
+        if "error" in line:
+            self._errors.append(line["error"])
+        self._tell()
+
+    def finish(self) -> Replay:
+        self._result.errors = len(self._errors)
+        if self._errors:
+            warn(
+                f"The model or its server refused {counted(len(self._errors), 'request')}, and each counts as a miss. "
+                f"To ask again, delete their lines from {self._result.path}. The first: {self._errors[0]}"
+            )
+        return self._result
+
+    def _tell(self) -> None:
+        if self._report:
+            self._report(self._result.resumed + self._result.asked, self._total)
+
+    def _missing(self, planned: PlannedRun, lines_per_step: int) -> Wanted:
+        missing = {}
+        for number in planned.steps:
+            had = self._journal.earlier.steps.get(step_id(planned.run.id, number), {})
+            lacking = [sample for sample in range(lines_per_step) if sample not in had]
+            if lacking:
+                missing[number] = lacking
+        return missing
+
+
+def count_samples(wanted: Wanted) -> int:
+    return sum(map(len, wanted.values()))

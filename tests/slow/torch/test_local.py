@@ -1,0 +1,97 @@
+"""`replay` without a server, on the stand-in for Qwen3.5."""
+
+import re
+import shutil
+
+import pytest
+import torch
+from transformers import AutoModelForImageTextToText, Qwen3_5ForConditionalGeneration
+
+import mm_toolsandbox_traces as mmts
+from tests.conftest import ROOT
+from tests.invented import call, read_jsonl, record, turns, write_dataset
+from tests.shapes import TOOLS
+from tests.slow.tiny import VOCABULARY, write_tiny_text_model
+from tests.slow.torch.test_templates import TEMPLATES
+
+STEPS = {"scenario": "sample_receipts", "image_dir": mmts.SAMPLE_IMAGES, "max_image_side": 64}
+
+
+@pytest.fixture
+def replay(qwen_folder, tmp_path):
+    def run(out="out", **options):
+        return mmts.replay(mmts.SAMPLE, "full_kimi", **{"model": qwen_folder, "out": tmp_path / out} | STEPS | options)
+
+    return run
+
+
+def test_the_likelihood_is_the_loss_of_training_and_each_history_is_read_once(replay, qwen, qwen_folder, monkeypatch):
+    shapes = []
+    forward = Qwen3_5ForConditionalGeneration.forward
+
+    def spy(self, logits_to_keep=0, **inputs):
+        output = forward(self, logits_to_keep=logits_to_keep, **inputs)
+        shapes.append(output.logits.shape[1])
+        return output
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Qwen3_5ForConditionalGeneration, "forward", spy)
+        done = replay(samples=0)
+    lines = {line["id"]: line for line in read_jsonl(done.path)}
+    assert {key for line in lines.values() for key in line} == {"id", "sample", "nll", "tokens"}
+
+    model = AutoModelForImageTextToText.from_pretrained(qwen_folder)
+    rows = mmts.training_set(mmts.SAMPLE, "full_kimi", **STEPS)
+    assert len(shapes) == len(rows) < len(lines) and sum(shapes) == sum(line["tokens"] for line in lines.values())
+    for row in rows.select(range(3)):
+        own = [lines[f"{row['id'].rpartition('_step')[0]}_step{number}"] for number in row["loss"]]
+        with torch.no_grad():
+            loss = model(**mmts.Collator(qwen)([row])).loss.item()
+        assert sum(line["nll"] for line in own) / sum(line["tokens"] for line in own) == pytest.approx(loss, rel=1e-5)
+
+    (found,) = mmts.score(mmts.SAMPLE, done.path)["predictions"]
+    assert found["exact"] is None and found["nll"]["calls"] == pytest.approx(10.8, abs=0.2)  # ln of the vocabulary
+
+
+def test_samples_are_seeded_cut_off_and_resumed(replay):
+    options = {"samples": 2, "temperature": 1.0, "sampling_seed": 5, "max_tokens": 4}
+    assert replay(limit=1, **options).asked == 2
+    done = replay(limit=2, **options)
+    lines = read_jsonl(done.path)
+    assert (done.resumed, done.asked) == (2, 2) and lines == read_jsonl(replay("again", limit=2, **options).path)
+    assert lines[0]["text"] != lines[1]["text"] and lines[0]["nll"] == lines[1]["nll"]
+    assert mmts.score(mmts.SAMPLE, done.path)["predictions"][0]["cut_off"] == 4
+
+
+def test_a_checkpoint_that_was_trained_again_is_not_mixed_with_the_old_one(replay, qwen_folder, tmp_path):
+    folder = shutil.copytree(qwen_folder, tmp_path / "model")
+    replay(model=folder, samples=0, limit=1)
+    AutoModelForImageTextToText.from_pretrained(qwen_folder).save_pretrained(folder)
+    with pytest.raises(mmts.UsageError, match="holds replies for model"):
+        replay(model=folder, samples=0, limit=2)
+
+
+def test_a_step_that_the_template_refuses_stops_no_other(qwen_folder, tmp_path):
+    model = write_tiny_text_model(tmp_path / "model", qwen_folder)
+    (model / "chat_template.jinja").write_text(TEMPLATES["llama3_1"].read_text())
+    one, result = ("function_call", call(x=1)), ("observation", "ok")
+    run = record(model="teacher", conversations=turns(("user", "Go."), one, result, one, one), tools=TOOLS)
+    with pytest.warns(mmts.TraceWarning, match="refused 1 request.*single tool-calls"):
+        done = mmts.replay(write_dataset(tmp_path / "in", [run]), model=model, out=tmp_path / "out", max_tokens=1)
+    assert ["error" in line for line in read_jsonl(done.path)] == [False, True]
+
+
+def test_mistakes_say_what_to_do(replay, tmp_path):
+    with pytest.raises(mmts.UsageError, match=r"Cannot load.*--url"):
+        replay(model=tmp_path)
+    with pytest.raises(mmts.UsageError, match="has images"):
+        replay(model=VOCABULARY)
+
+
+def test_the_guide_lists_the_steps_that_surprise_most(cli, qwen_folder, tmp_path, monkeypatch, capsys):
+    guide = (ROOT / "docs/guide.md").read_text(encoding="utf-8").partition("surprise the student")[2]
+    monkeypatch.chdir(tmp_path)
+    command = re.search(r"(?m)^mmts (.*)", guide)[1].split()
+    assert cli(*command, "--model", qwen_folder, "--limit", 2).returncode == 0
+    exec(re.search(r"(?s)```python(.*?)```", guide)[1], {})
+    assert "per_token" in capsys.readouterr().out

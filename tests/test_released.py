@@ -15,6 +15,7 @@ NEW_DEFAULTS = {
     # None still means `served`, unless the call names a harness, which no released program does.
     "*, reasoning='served'": "*, reasoning=None",
     "*, url": "*, url=None",
+    "**_": "**columns",  # no caller can use this name
 }
 
 

@@ -20,9 +20,9 @@ WORDS_OF_A_FAMILY = 2
 
 # These were fixed before any held-out step was scored.
 SEED = 0
-TRAINING = (
-    "--use_peft --learning_rate 1e-3 --gradient_accumulation_steps 2 --gradient_checkpointing false --eval_strategy no"
-)
+TRAINING = "--use_peft --learning_rate 1e-3 --gradient_accumulation_steps 2"
+ON_A_CPU = "--use_cpu --bf16 true --gradient_checkpointing false --eval_strategy no"
+"""bfloat16 is quick only on a processor that has instructions for it."""
 REPLAY = "--temperature 0 --max-tokens 128"
 
 
@@ -59,7 +59,7 @@ def main(folder: Path) -> None:
     if not checkpoint.exists():
         holdout = [f"--holdout-scenario={name}" for name in held_out_scenarios(source)]
         python(*command, "export", source, "--stage", "sft", "--to", "trl", *holdout, "--out", "sft")
-        python("sft/train_sft.py", "--model_name_or_path", MODEL, *TRAINING.split())
+        python("sft/train_sft.py", "--model_name_or_path", MODEL, *TRAINING.split(), *ON_A_CPU.split())
     for name, model in {"after": checkpoint, "before": MODEL}.items():
         python(*command, "replay", source, "--like", "sft", "--model", model, *REPLAY.split(), "--out", name)
     python(*command, "score", source, "before", "after")

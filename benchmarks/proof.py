@@ -1,7 +1,7 @@
 """Train SmolLM2-135M-Instruct on ToolSandbox runs with the guide's commands, and score it before and after.
 
-Run `python benchmarks/proof.py FOLDER` in the TRL environment of `.ci/trainers`, with MMTS_REAL_DATA set. It takes about
-an hour on two cores. If it is stopped, the same command goes on.
+Run `python benchmarks/proof.py FOLDER` in the TRL environment of `.ci/trainers`, with MMTS_REAL_DATA set. It takes
+about two hours on one core. If it is stopped, the same command goes on.
 """
 
 import os
@@ -20,9 +20,8 @@ WORDS_OF_A_FAMILY = 2
 
 # These were fixed before any held-out step was scored.
 SEED = 0
-TRAINING = "--use_peft --learning_rate 1e-3 --gradient_accumulation_steps 2"
-ON_A_CPU = "--use_cpu --bf16 true --gradient_checkpointing false --eval_strategy no"
-"""bfloat16 is quick only on a processor that has instructions for it."""
+TRAINING = "--use_peft --lora_dropout 0 --learning_rate 1e-3 --gradient_accumulation_steps 2"
+ON_A_CPU = "--use_cpu --bf16 false --gradient_checkpointing false --eval_strategy no"
 REPLAY = "--temperature 0 --max-tokens 128"
 
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .publishing.push import push as push
     from .reading.parsing import parse_reply as parse_reply
     from .records.opening import get_config_names as get_config_names
+    from .reporting.notebook import show as show
     from .reporting.report import report as report
     from .scoring.progress import Replay as Replay
     from .scoring.replay import replay as replay
@@ -88,6 +89,7 @@ _HOMES = {
     "report": "reporting.report",
     "reward": "scoring.reward",
     "score": "scoring.score",
+    "show": "reporting.notebook",
     "stats": "analysis.stats",
     "training_set": "training.training_set",
     "validate": "validation.validate",

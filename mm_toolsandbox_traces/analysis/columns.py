@@ -11,6 +11,8 @@ from ..problems import Problem
 
 UNKNOWN_STRATUM = "(unknown)"
 """What is shown for a scenario that lacks a stratum."""
+IMAGES_STRATUM = "images"
+"""The stratum that no table gives: how many images the user sends."""
 
 ScenarioFacts = dict[str, dict[str, str]]
 """The strata and the task, by scenario."""

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ..corpus import Corpus
@@ -15,6 +16,8 @@ from ..reading.results import failed_calls, has_error
 from ..runs import Run
 from ..sources.source import Source
 from ..trace import Trace
+from .alignment.prepared import PreparedRun
+from .code_tools import needs_parameters
 from .columns import ScenarioFacts, judge_reason, scenario_facts
 from .signals import Signals, read_signals
 from .step_tables import light_trace
@@ -44,6 +47,11 @@ class ComparedRun:
     errors: Counter[str] = field(default_factory=Counter)
     """How often each tool answered with an error."""
     first_error_step: int | None = None
+
+    @cached_property
+    def prepared(self) -> PreparedRun | None:
+        """The run as an alignment needs it."""
+        return None if self.trace is None else PreparedRun(self.trace, has_passed=bool(self.verdict.passed))
 
 
 @dataclass
@@ -77,6 +85,8 @@ def _is_table_of_verdicts(source: Source) -> bool:
 
 def _from_record(run: Run, source: Source) -> ComparedRun:
     trace = light_trace(run)
+    if needs_parameters(trace):
+        trace = run.trace()
     other_meta = {pointer: value for pointer, value in trace.extra.items() if pointer.startswith("/meta/")}
     steps = [step for step in trace.steps if run.has_step(step.number or 0)]
     pairs = [pair for step in steps for pair in step.pairs]

@@ -4,30 +4,19 @@ Ids, numbers, dates, times and names are equal or not. Longer text goes by its w
 Python code goes by the calls that it makes and by its syntax tree.
 """
 
-import ast
-import re
-from collections import Counter
 from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
 from ..turns import Call, Step, Tool, declared_types
-from .code import calls_in, parse_code, tree_words
+from .code import Code, read_code, tree_words
 from .values import is_same_value
+from .wording import facts_only_in, is_name, numbers_and_dates, overlap, words
 
 _RIGHT_TOOL = 0.2
 """What a call earns for its tool alone. Its arguments earn the rest."""
 _CALLS_IN_CODE = 0.75
 """What code earns for its calls. Its whole tree earns the rest."""
-_FEWEST_WORDS_OF_PROSE = 3
-
-_WORD = r"\w+"
-_NUMBER = r"\d+(?:[.,:]\d+)*"  # 7, 18.40, 1,200 or 09:45
-_DATE_WORD = (
-    r"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun|to|yester)day|tomorrow|"
-    r"january|february|march|april|june|july|august|september|october|november|december)\b"
-)
-"""May is left out, since it is more often a verb."""
 
 
 def likeness(wanted: Step, got: Step, tools: Sequence[Tool] = ()) -> float:
@@ -40,7 +29,7 @@ def likeness(wanted: Step, got: Step, tools: Sequence[Tool] = ()) -> float:
 def _calls_likeness(wanted: Sequence[Call], got: Sequence[Call], tools: Sequence[Tool]) -> float:
     """Pair the calls, the most alike first. A call without a partner counts as 0."""
     candidates = product(enumerate(wanted), enumerate(got))
-    pairs = [(_call_likeness(one, other, tools), left, right) for (left, one), (right, other) in candidates]
+    pairs = [(call_likeness(one, other, tools), left, right) for (left, one), (right, other) in candidates]
     taken_left = set()
     taken_right = set()
     total = 0.0
@@ -52,7 +41,8 @@ def _calls_likeness(wanted: Sequence[Call], got: Sequence[Call], tools: Sequence
     return 2 * total / (len(wanted) + len(got))
 
 
-def _call_likeness(wanted: Call, got: Call, tools: Sequence[Tool]) -> float:
+def call_likeness(wanted: Call, got: Call, tools: Sequence[Tool] = ()) -> float:
+    """Compare two calls. Another tool gives 0."""
     if wanted.name != got.name:
         return 0.0
     if isinstance(wanted.arguments, str) or isinstance(got.arguments, str):  # a broken call
@@ -80,45 +70,43 @@ def _value_likeness(wanted: Any, got: Any, json_types: set[str]) -> float:
 
 
 def _text_likeness(wanted: str, got: str) -> float:
-    wanted_tree = parse_code(wanted)
-    if wanted_tree is not None:
-        got_tree = parse_code(got)
-        return 0.0 if got_tree is None else _code_likeness(wanted_tree, got_tree)
-    if _is_name(wanted) and _is_name(got):
+    wanted_code = _as_code(wanted)
+    if wanted_code is not None:
+        got_code = _as_code(got)
+        return 0.0 if got_code is None else _code_likeness(wanted_code, got_code)
+    if is_name(wanted) and is_name(got):
         return 0.0
     return _prose_likeness(wanted, got)
 
 
-def _is_name(text: str) -> bool:
-    """Tell whether a text names one thing, as `a1b2`, `ann@example.org` and `Ann Marie Lee` do."""
-    words = text.split()
-    return len(words) < _FEWEST_WORDS_OF_PROSE or all(word[0].isupper() or word[0].isdigit() for word in words)
+def _as_code(text: str) -> Code | None:
+    code = read_code(text)
+    return code if code is not None and code.has_statement else None
 
 
 def _prose_likeness(wanted: str, got: str) -> float:
-    if _numbers_and_dates(wanted) != _numbers_and_dates(got):
+    if numbers_and_dates(wanted) != numbers_and_dates(got):
         return 0.0
-    return _overlap(_words(wanted), _words(got))
+    return overlap(words(wanted), words(got))
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(_WORD, text.lower())
-
-
-def _numbers_and_dates(text: str) -> set[str]:
-    return {*re.findall(_NUMBER, text), *re.findall(_DATE_WORD, text.lower())}
-
-
-def _code_likeness(wanted: ast.Module, got: ast.Module) -> float:
-    of_trees = _overlap(tree_words(wanted), tree_words(got))
-    wanted_calls = calls_in(wanted)
-    got_calls = calls_in(got)
-    if not (wanted_calls or got_calls):
+def _code_likeness(wanted: Code, got: Code) -> float:
+    of_trees = overlap(tree_words(wanted), tree_words(got))
+    if not (wanted.calls or got.calls):
         return of_trees
+    wanted_calls = [Call(call.name, call.arguments) for call in wanted.calls]
+    got_calls = [Call(call.name, call.arguments) for call in got.calls]
     return _CALLS_IN_CODE * _calls_likeness(wanted_calls, got_calls, ()) + (1 - _CALLS_IN_CODE) * of_trees
 
 
-def _overlap(wanted: list[str], got: list[str]) -> float:
-    """Return the F1 of two bags of words."""
-    shared = Counter(wanted) & Counter(got)
-    return 2 * shared.total() / (len(wanted) + len(got)) if shared else 0.0
+def is_rewording(one: Any, other: Any) -> bool:
+    """Tell whether two values may be the same text in other words.
+
+    One may add a detail, such as the year. But if each has a number, a date, a time or a name that the other lacks,
+    they say different things.
+    """
+    if not (isinstance(one, str) and isinstance(other, str)) or _as_code(one) or _as_code(other):
+        return False
+    if is_name(one) and is_name(other):
+        return False
+    return not (facts_only_in(one, other) and facts_only_in(other, one))

@@ -9,7 +9,7 @@ import msgspec
 
 from ..reading.results import error_positions, is_error
 from ..trace import Trace
-from ..turns import Call, Step, UserTurn, tool_names
+from ..turns import Call, Step, UserTurn, steps_of, tool_names
 
 RULES = {
     "tool_errors": (
@@ -134,6 +134,12 @@ def find_loops(turns: Sequence[UserTurn | Step]) -> Iterator[Loop]:
         if loop is not None:
             yield loop
             end_of_last_loop = loop.end
+
+
+def ends_in_loop(trace: Trace) -> bool:
+    """Tell whether the run has a loop, and makes no call after it."""
+    loops = list(find_loops(trace.turns))
+    return bool(loops) and not any(step.calls for step in steps_of(trace.turns[loops[-1].end :]))
 
 
 def looping_steps(trace: Trace) -> set[int | None]:

@@ -12,12 +12,15 @@ from ..index.verdicts import Verdict
 from ..problems import OnError
 from ..sources.source import SourceLike
 from . import estimators
+from .alignment.align import Alignment, Marked
 from .alignment.difference import RULE as FIRST_DIFFERENCE_RULE
-from .columns import UNKNOWN_STRATUM
+from .columns import IMAGES_STRATUM, UNKNOWN_STRATUM
 from .compared_runs import ComparedRun
 from .estimators import Tally
+from .failures import FAILURES, kind_of_failure
+from .failures import RULE as FAILURE_RULE
 from .signals import LABELS, RULES, SIZES, Signals
-from .study import Study, gather, open_sources
+from .study import Study, alignment_of, gather, open_sources
 
 _T = TypeVar("_T", bound=Hashable)
 _RunsByModel = dict[str, list[ComparedRun]]
@@ -58,6 +61,7 @@ def summarise(study: Study) -> dict[str, Any]:
     models = _rank_models(figures, study.student)
     runs = {model: runs[model] for model in models}
     tallies = {model: tallies[model] for model in models}
+    described_runs = [_describe_run(study, run, models) for run in study.runs]
     return {
         "sources": [source.name for source in study.sources],
         "invented": any(source.is_invented for source in study.sources),
@@ -69,8 +73,9 @@ def summarise(study: Study) -> dict[str, Any]:
         "breakdowns": _breakdowns(study, tallies),
         "signals": _signals_by_model(runs),
         "tools": _tools_by_model(runs),
-        "heuristics": RULES | {"first_difference": FIRST_DIFFERENCE_RULE},
-        "runs": [_describe_run(study, run, models) for run in study.runs],
+        "failures": _count_failures(described_runs, models),
+        "heuristics": RULES | {"first_difference": FIRST_DIFFERENCE_RULE, "failure": FAILURE_RULE},
+        "runs": described_runs,
     }
 
 
@@ -157,23 +162,29 @@ def _difference(model: str, other: str, tallies: _Tallies) -> dict[str, Any]:
 
 def _breakdowns(study: Study, tallies: _Tallies) -> dict[str, Any]:
     """Break the pass rates down by each stratum that some scenario has."""
-    known = {fact for facts in study.scenarios.values() for fact in facts}
-    return {stratum: _breakdown(study, stratum, tallies) for stratum in STRATA if stratum in known}
+    known = {stratum for strata in study.strata.values() for stratum in strata}
+    return {stratum: _breakdown(study, stratum, tallies) for stratum in (*STRATA, IMAGES_STRATUM) if stratum in known}
 
 
 def _breakdown(study: Study, stratum: str, tallies: _Tallies) -> dict[str, Any]:
     """Return each model's pass rate for each value of the stratum."""
     groups: dict[str, list[str]] = {}
-    for scenario, facts in study.scenarios.items():
-        groups.setdefault(facts.get(stratum, UNKNOWN_STRATUM), []).append(scenario)
+    for scenario, strata in study.strata.items():
+        groups.setdefault(strata.get(stratum, UNKNOWN_STRATUM), []).append(scenario)
 
     breakdown = {}
-    for value, scenarios in sorted(groups.items()):
+    for value in sorted(groups, key=_numbers_in_order):
         rates = {}
         for model, by_scenario in tallies.items():
-            rates[model] = _pooled_rate(by_scenario[name] for name in scenarios if name in by_scenario)
-        breakdown[value] = {"scenarios": len(scenarios), "models": rates}
+            own = [by_scenario[name] for name in groups[value] if name in by_scenario]
+            rates[model] = _pooled_rate(own) | {"interval": estimators.rate_interval(own)}
+        breakdown[value] = {"scenarios": len(groups[value]), "models": rates}
     return breakdown
+
+
+def _numbers_in_order(value: str) -> tuple[int, str]:
+    """Order texts by the alphabet, and whole numbers after them by size."""
+    return len(value) if value.isdigit() else 0, value
 
 
 def _signals_by_model(runs: _RunsByModel) -> dict[str, Any]:
@@ -220,9 +231,15 @@ def _count_tool_use(runs: list[ComparedRun]) -> dict[str, dict[str, int]]:
     return {tool: {"calls": calls[tool], "errors": errors[tool]} for tool in tools}
 
 
+def _count_failures(runs: list[dict[str, Any]], models: list[str]) -> dict[str, dict[str, int]]:
+    """Count each model's failed runs by their kind of failure."""
+    counts = Counter((run["model"], run["failure"]) for run in runs)
+    return {model: {kind: counts[model, kind] for kind in FAILURES} for model in models}
+
+
 def _describe_run(study: Study, run: ComparedRun, models: list[str]) -> dict[str, Any]:
     verdict = run.verdict
-    return {
+    description = {
         "id": verdict.id,
         "scenario": verdict.scenario,
         "model": verdict.model,
@@ -231,39 +248,29 @@ def _describe_run(study: Study, run: ComparedRun, models: list[str]) -> dict[str
         "error": verdict.error,
         "first_error_step": run.first_error_step,
         "signals": asdict(run.signals) if run.signals else None,
-        "first_difference": _first_difference(study, run, models),
+        "first_difference": None,
+        "failure": None,
     }
+    if verdict.passed is False:
+        reference = study.reference(run, models)
+        alignment = alignment_of(run, reference) if reference and reference.verdict.passed else None
+        description["failure"] = kind_of_failure(run.prepared, alignment)
+        if reference and alignment:
+            description["first_difference"] = _first_difference(run, reference, alignment)
+    return description
 
 
-def _first_difference(study: Study, run: ComparedRun, models: list[str]) -> dict[str, Any] | None:
+def _first_difference(run: ComparedRun, reference: ComparedRun, alignment: Alignment) -> dict[str, Any] | None:
     """Say where a failed run first differs from the passed run that the report puts beside it."""
-    if run.verdict.passed is not False:
+    if alignment.difference is None:
         return None
-    reference = study.reference(run, models)
-    if reference is None or not reference.verdict.passed:
-        return None
-    alignment = study.alignment(run, reference)
-    if alignment is None or alignment.mark is None:
-        return None
-
-    own_step, reference_step = alignment.mark.steps
-    own_call, reference_call = alignment.mark.calls
+    against = {"model": reference.verdict.model, "rep": reference.verdict.rep}
     return {
-        "step": own_step,
-        "tool": _tool_of_call(run, own_call),
-        "is_minor": alignment.mark.is_minor,
-        "against": {
-            "model": reference.verdict.model,
-            "rep": reference.verdict.rep,
-            "step": reference_step,
-            "tool": _tool_of_call(reference, reference_call),
-        },
+        **_step_and_tool(alignment.marked(run.prepared)),
+        "is_minor": alignment.difference.is_minor,
+        "against": against | _step_and_tool(alignment.marked(reference.prepared)),
     }
 
 
-def _tool_of_call(run: ComparedRun, number: int | None) -> str | None:
-    """Name the tool of the run's call with this number."""
-    if number is None or run.trace is None:
-        return None
-    calls = [call for step in run.trace.steps for call in step.calls]
-    return calls[number].name
+def _step_and_tool(marked: Marked) -> dict[str, Any]:
+    return {"step": marked.step, "tool": marked.action.call.name if marked.action else None}

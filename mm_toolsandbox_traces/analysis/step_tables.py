@@ -11,6 +11,7 @@ from ..runs import Run
 from ..templates import qwen35
 from ..trace import Row, Trace
 from ..turns import Step, step_id, tool_names
+from .code_tools import CodeReader
 from .signals import is_unknown, looping_steps, prompt_sizes, signature
 
 _RUN_COLUMNS = {"run": "string", "scenario": "string", "model": "string", "rep": "int64", "pass": "bool"}
@@ -41,6 +42,7 @@ COLUMNS = {
         "is_broken": "bool",
         "is_repeat": "bool",
         "in_loop": "bool",
+        "code_calls": "list",
     },
 }
 """The type of each column, by table. A list holds strings."""
@@ -118,6 +120,7 @@ def _step_rows(trace: Trace) -> Iterator[Row]:
 
 def _call_rows(trace: Trace) -> Iterator[Row]:
     tools = set(tool_names(trace.tools))
+    reader = CodeReader(trace.tools)
     earlier_calls: set[bytes] = set()
     for step in trace.steps:
         failed = error_positions(step)
@@ -133,5 +136,6 @@ def _call_rows(trace: Trace) -> Iterator[Row]:
                 "is_unknown_tool": is_unknown(call, result, tools),
                 "is_broken": call.is_broken,
                 "is_repeat": this_call in earlier_calls,
+                "code_calls": [inner.name for inner in reader.tool_calls(call)],
             }
             earlier_calls.add(this_call)

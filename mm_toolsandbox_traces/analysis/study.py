@@ -1,7 +1,7 @@
 """Put the runs of several sources side by side. Scenarios are matched by name, and models are never merged."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -9,16 +9,16 @@ from typing import Any, TypeGuard
 
 from ..corpus import Corpus
 from ..index.buckets import Statuses, buckets_by_teacher, no_student_message, statuses
-from ..index.verdicts import RunKey
+from ..index.strata import STRATA
 from ..problems import OnError, TraceError, UsageError, warn
 from ..records.opening import is_dataset, open_source
 from ..sources.configs import choose_student
 from ..sources.source import Source, SourceLike, is_repo_id
-from ..trace import Trace
+from ..turns import count_placeholders
 from .alignment.align import Alignment, align
-from .alignment.prepared import PreparedRun
-from .columns import ScenarioFacts, changed_facts
+from .columns import IMAGES_STRATUM, ScenarioFacts, changed_facts
 from .compared_runs import ComparedRun, SourceRuns, read_runs
+from .wording import overlap
 
 Sources = Sequence[SourceLike | Iterable[SourceLike]]
 
@@ -33,7 +33,6 @@ class Study:
     scenarios: ScenarioFacts
     """The strata and the task of every scenario that has a run, in order."""
     student: str | None
-    _prepared: dict[RunKey, PreparedRun] = field(default_factory=dict, init=False)
 
     @cached_property
     def statuses(self) -> Statuses:
@@ -50,37 +49,50 @@ class Study:
         """The runs of each scenario."""
         return {name: list(runs) for name, runs in groupby(self.runs, lambda run: run.verdict.scenario)}
 
+    @cached_property
+    def strata(self) -> dict[str, dict[str, str]]:
+        """The strata of each scenario that are known, with the number of its images where any scenario has some."""
+        images = {name: _count_images(runs) for name, runs in self.by_scenario.items()}
+        has_images = any(images.values())
+        strata = {}
+        for name, facts in self.scenarios.items():
+            strata[name] = {stratum: facts[stratum] for stratum in STRATA if stratum in facts}
+            if has_images and images[name] is not None:
+                strata[name][IMAGES_STRATUM] = str(images[name])
+        return strata
+
     def reference(self, run: ComparedRun, models: list[str]) -> ComparedRun | None:
         """Choose the run of the same scenario to compare this one with.
 
-        It should have a trace, have passed, be of another model, and have its model early in `models`, in that order.
+        It should have a trace, have passed, be most like the run if that failed, be of another model, and have its
+        model early in `models`, in that order.
         """
 
-        def shortcomings(other: ComparedRun) -> tuple[bool, bool, bool, int]:
+        def shortcomings(other: ComparedRun) -> tuple[bool, bool, float, bool, int]:
             lacks_trace = other.trace is None
             did_not_pass = not other.verdict.passed
+            likeness = 0.0
+            if run.verdict.passed is False and other.verdict.passed and run.prepared and other.prepared:
+                likeness = overlap(run.prepared.features, other.prepared.features)
             is_same_model = other.verdict.model == run.verdict.model
-            return lacks_trace, did_not_pass, is_same_model, models.index(other.verdict.model)
+            return lacks_trace, did_not_pass, -likeness, is_same_model, models.index(other.verdict.model)
 
         others = (other for other in self.by_scenario[run.verdict.scenario] if other is not run)
         return min(others, key=shortcomings, default=None)
 
-    def alignment(self, left: ComparedRun, right: ComparedRun) -> Alignment | None:
-        """Align two runs, if both have a trace. The answer does not depend on which run is given first."""
-        if left.trace is None or right.trace is None:
-            return None
-        left_key = left.verdict.key
-        right_key = right.verdict.key
-        prepared_left = self._prepare(left_key, left.trace)
-        prepared_right = self._prepare(right_key, right.trace)
-        if left_key > right_key:
-            return align(prepared_right, prepared_left).swapped()
-        return align(prepared_left, prepared_right)
 
-    def _prepare(self, key: RunKey, trace: Trace) -> PreparedRun:
-        if key not in self._prepared:
-            self._prepared[key] = PreparedRun(trace)
-        return self._prepared[key]
+def alignment_of(one: ComparedRun, other: ComparedRun) -> Alignment | None:
+    """Align two runs, if both have a trace. Which of them is on the left does not depend on which is given first."""
+    left, right = sorted((one, other), key=lambda run: run.verdict.key)
+    if left.prepared is None or right.prepared is None:
+        return None
+    return align(left.prepared, right.prepared)
+
+
+def _count_images(runs: list[ComparedRun]) -> int | None:
+    """Return the most images that the user sends in any of a scenario's runs, since a run can stop before the last."""
+    traces = [run.trace for run in runs if run.trace]
+    return max((count_placeholders(trace.user_turns) for trace in traces), default=None)
 
 
 def open_sources(given: Sources, revision: str | None, token: str | bool | None) -> list[Source]:

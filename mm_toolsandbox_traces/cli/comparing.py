@@ -2,13 +2,22 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 import mm_toolsandbox_traces as mmts
 
 from ..analysis.study import names_a_repo
 from ..sources.source import Source
-from .options import ImageDirOption, JsonOption, OnErrorOption, OutOption, RevisionOption, StudentOption, source_named
+from .options import (
+    CopyImagesOption,
+    ImageDirOption,
+    JsonOption,
+    OnErrorOption,
+    OutOption,
+    RevisionOption,
+    StudentOption,
+    source_named,
+)
 from .statistics import say_statistics
 from .terminal import say, say_json, working
 
@@ -42,9 +51,7 @@ def report(
     sources: SourcesArgument,
     out: OutOption,
     image_dir: ImageDirOption = None,
-    copy_images: Annotated[
-        bool, Option("--copy-images", help="Copy the images into the report. Mind their licences.")
-    ] = False,
+    copy_images: CopyImagesOption = False,
     student: StudentOption = None,
     on_error: OnErrorOption = "raise",
     revision: RevisionOption = None,

@@ -8,9 +8,10 @@ from typer import Option
 
 import mm_toolsandbox_traces as mmts
 
+from ..sources.terms import COPIED_IMAGES
 from . import options
 from .export_summary import say_summary
-from .terminal import say_json, working
+from .terminal import say, say_json, working
 
 
 def export(
@@ -46,6 +47,7 @@ def export(
     max_tokens: Annotated[int | None, Option("--max-tokens", metavar="N", help="Leave out what is longer.")] = None,
     image_dir: options.ImageDirOption = None,
     max_image_side: options.ImageSideOption = None,
+    copy_images: options.CopyImagesOption = False,
     on_error: options.OnErrorOption = "raise",
     revision: options.RevisionOption = None,
     as_json: options.JsonOption = False,
@@ -65,3 +67,5 @@ def export(
         say_json(asdict(manifest))
     else:
         say_summary(manifest, Path(out))
+        if copy_images:
+            say(COPIED_IMAGES)

@@ -71,6 +71,9 @@ SeedOption = Annotated[int | None, Option("--seed", metavar="N", help="Draws the
 ImageSideOption = Annotated[
     int | None, Option("--max-image-side", metavar="PIXELS", help="Use smaller, cached copies. The agents saw 1024.")
 ]
+CopyImagesOption = Annotated[
+    bool, Option("--copy-images", help="Copy the images into the folder. Mind their licences.")
+]
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON document.")]
 
 

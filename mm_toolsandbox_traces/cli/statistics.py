@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from ..analysis.failures import FAILURES
 from ..analysis.formatting import BUCKETS, caveats, decimal, p_value, size, span
 from ..analysis.signals import LABELS, SIZES
 from ..problems import counted
@@ -25,6 +26,7 @@ def say_statistics(document: Document) -> None:
     _say_pass_at_k(document)
     _say_differences(document)
     _say_buckets(document)
+    _say_failures(document)
     _say_breakdowns(document)
     _say_signals(document)
     _say_sizes(document)
@@ -90,21 +92,27 @@ def _say_buckets(document: Document) -> None:
     say_section(f"BUCKETS, with {document['student']} as the student", ("scenarios in bucket", *by_teacher), rows)
 
 
+def _say_failures(document: Document) -> None:
+    """Print how many failed runs of each model have each kind of failure."""
+    by_model = document["failures"]
+    rows = []
+    for kind in FAILURES:
+        counts = [failures[kind] for failures in by_model.values()]
+        if any(counts):
+            rows.append((kind, *counts))
+    say_section("KINDS OF FAILURE. They are a heuristic", ("failed runs", *by_model), rows)
+
+
 def _say_breakdowns(document: Document) -> None:
     for stratum, groups in document["breakdowns"].items():
         rows = []
         for value, group in groups.items():
-            rates = [_rate_and_fraction(figures) for figures in group["models"].values()]
-            rows.append((value, group["scenarios"], *rates))
+            for model, rate in group["models"].items():
+                if rate["runs"]:
+                    figures = (f"{rate['passes']}/{rate['runs']}", decimal(rate["pass_rate"]), span(rate["interval"]))
+                    rows.append((value, group["scenarios"], model, *figures))
         name = stratum.replace("_", " ")
-        say_section(f"BY {name.upper()}", (name, "scenarios", *document["models"]), rows)
-
-
-def _rate_and_fraction(figures: Document) -> str | None:
-    """Write a pass rate with the counts behind it, as in `0.500  6/12`."""
-    if not figures["runs"]:
-        return None
-    return f"{decimal(figures['pass_rate'])} {figures['passes']:>2}/{figures['runs']:<2}"
+        say_section(f"BY {name.upper()}", (name, "scenarios", "model", "passes", "rate", "95% interval"), rows)
 
 
 def _say_signals(document: Document) -> None:

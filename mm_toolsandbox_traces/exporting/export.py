@@ -11,7 +11,7 @@ from ..output import atomic_folder
 from ..problems import OnError, UsageError, counted, warn
 from ..records.opening import open_source_or_dataset
 from ..sources.source import SourceLike
-from ..sources.terms import terms_of
+from ..sources.terms import COPIED_IMAGES, terms_of
 from ..steps.like import holdout_note
 from ..steps.options import Harness, Options, Reasoning, Stage, ToolListing
 from ..steps.plan import Plan, make_plan
@@ -53,6 +53,7 @@ def export(
     max_tokens: int | None = None,
     image_dir: str | os.PathLike[str] | None = None,
     max_image_side: int | None = None,
+    copy_images: bool = False,
     on_error: OnError = "raise",
     revision: str | None = None,
     token: str | bool | None = None,
@@ -83,16 +84,19 @@ def export(
         holdout: The scenarios to write to `<name>.holdout.jsonl`: their names, or a fraction to draw with `seed`.
         tokenizer: A model's repo id or folder. Lengths and costs are then in its tokens.
         max_tokens: Drop rows that are longer. Under `sft`, such a row keeps the steps that fit.
+        copy_images: For `atif`: copy the images beside the trajectories, where a viewer finds them. Each image
+            stays under the licence of its dataset.
         on_error: `skip` leaves out bad records and runs that cannot be exported, and lists them.
 
     Raises:
         TraceError: The data is bad, the call is wrong, or no row is left. `out` is then as it was.
     """
     options = Options.from_arguments(locals())  # without a stage, the defaults leave each row as it is stored
-    target = _target(to, options)
+    target = _target(to, options, copy_images)
     keeps_paths = isinstance(target, ChatFormat) and target.keeps_paths and tokenizer is None and image_dir is None
     opened = open_source_or_dataset(source, revision=revision, token=token)
-    plan = make_plan(opened, options, keeps_paths=keeps_paths, for_viewer=isinstance(target, ViewerFormat))
+    for_viewer = isinstance(target, ViewerFormat)
+    plan = make_plan(opened, options, needs_images=copy_images, keeps_paths=keeps_paths, for_viewer=for_viewer)
     is_collated = isinstance(target, ChatFormat) and stage in target.collated_stages
     maker = ExampleMaker(plan, token, is_collated=is_collated)
     manifest = _new_manifest(plan, to, maker.counter)
@@ -102,7 +106,7 @@ def export(
         if stage and isinstance(target, ChatFormat):
             write_stage(output, manifest, plan, maker, target, holdout_log)
         else:
-            write_plain(output, manifest, plan, maker, target)
+            write_plain(output, manifest, plan, maker, target, copy_images=copy_images)
         if holdout_log:
             output.details["holdout"] = holdout_note(plan, holdout_log.held_out_runs)
         manifest.not_as_harness = maker.counts.not_as_harness()
@@ -114,7 +118,7 @@ def export(
                 name for name, done in manifest.configs.items() if not stage and gives_steps(plan.source, done.config)
             ]
             write_recipes(output, target.recipe, manifest, per_step)
-        output.write("TERMS.md", f"# Terms\n\n{terms_of(plan.source)}\n")
+        output.write("TERMS.md", _terms(plan, copy_images))
         output.write("manifest.json", dumps(asdict(manifest), indent=2) + "\n")
 
     maker.counts.announce(plan.corpus.problems)
@@ -127,7 +131,7 @@ def export(
     return manifest
 
 
-def _target(to: str, options: Options) -> Target:
+def _target(to: str, options: Options, copy_images: bool) -> Target:
     """Return the format that is named, if it goes with the options."""
     stage = options.stage
     if to not in TARGETS:
@@ -141,7 +145,18 @@ def _target(to: str, options: Options) -> Target:
         raise UsageError("--stage dpo and --predictions go together. Sample the replies with `mmts replay`.")
     if options.tokenizer is not None and isinstance(TARGETS[to], ViewerFormat):
         raise UsageError(f"{to} is for viewers, and has no length. Leave out --tokenizer.")
+    showing = [name for name, each in TARGETS.items() if isinstance(each, ViewerFormat) and each.image_sources]
+    if copy_images and to not in showing:
+        raise UsageError(f"--copy-images is only for --to {' or '.join(showing)}. Leave it out.")
     return TARGETS[to]
+
+
+def _terms(plan: Plan, has_images: bool) -> str:
+    """Write the text of TERMS.md."""
+    paragraphs = ["# Terms", terms_of(plan.source)]
+    if has_images:
+        paragraphs.append(COPIED_IMAGES)
+    return "\n\n".join(paragraphs) + "\n"
 
 
 def _new_manifest(plan: Plan, to: str, counter: TokenCounter | None) -> Manifest:

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..corpus import Corpus
 from ..index.holdout import scenarios_by_row_id
+from ..jsontext import Json
 from ..output import Output, file_name
 from ..problems import Problem, RecordFault, TraceError, UsageError, counted, reason_of
 from ..records.entries import Entry
@@ -23,6 +25,7 @@ from ..training.examples import ExampleMaker
 from ..training.lengths import TokenCounter, percentiles
 from ..turns import IMAGE_MARKER, Step, run_id, step_id, steps_of
 from .formats.target import ChatFormat, Target, ViewerFormat
+from .image_copies import ImageCopies
 from .manifest import ConfigManifest, Manifest
 from .plain_rows import ChatCache, LineCache, PlainRow, TurnCache
 from .saving import SavingEstimate
@@ -37,9 +40,11 @@ class _Selected(NamedTuple):
     scenario: str
 
 
-def write_plain(output: Output, manifest: Manifest, plan: Plan, maker: ExampleMaker, target: Target) -> None:
+def write_plain(
+    output: Output, manifest: Manifest, plan: Plan, maker: ExampleMaker, target: Target, *, copy_images: bool
+) -> None:
     """Write the files of each config that was asked for, and add what was done to the manifest."""
-    export = _PlainExport(output, plan, maker.counter, maker.counts)
+    export = _PlainExport(output, plan, maker.counter, maker.counts, ImageCopies(output) if copy_images else None)
     for name, config in _resolve_configs(plan.source, plan.options.configs, manifest.to, target).items():
         done = manifest.configs[name] = ConfigManifest(config)
         if isinstance(target, ViewerFormat):
@@ -60,6 +65,7 @@ class _PlainExport:
     counter: TokenCounter | None
     counts: SelectionCounts
     """Only its lists of what is left out are used."""
+    image_copies: ImageCopies | None
 
     def write_chats(self, name: str, done: ConfigManifest, target: ChatFormat) -> None:
         """Write a config as rows of chats, under the name that was asked for."""
@@ -109,12 +115,25 @@ class _PlainExport:
                 _note_images_without_placeholders(trace.images, planned.run.entry, changes)
                 folder = folders[1] if planned.is_held_out else folders[0]
                 stem = _unique(target.file_name(file_name(trace.id)), taken)
+                copied = self._copy_images(document, folder, target)
                 self.output.write(f"{folder}/{stem}{target.suffix}", target.file_text(document))
                 if writer:
+                    for image in copied:  # the file of lines lies beside the folder
+                        image["path"] = f"{folder}/{image['path']}"
                     line = json_line(document)
                     writer.write(trace.id, line, changes, has_image=False, is_held_out=planned.is_held_out)
                 else:
                     count_row(done, trace.id, changes, is_held_out=planned.is_held_out)
+
+    def _copy_images(self, document: Json, folder: str, target: ViewerFormat) -> list[Json]:
+        """If copies are wanted, make the document name them. Return the objects whose `path` was changed."""
+        # Once an image is missing the export fails, and the rest is read only to list them all.
+        if self.image_copies is None or target.image_sources is None or self.plan.image_paths.missing:
+            return []
+        images = list(target.image_sources(document))
+        for image in images:
+            image["path"] = self.image_copies.path_in(folder, Path(image["path"]))
+        return images
 
     def _selected_rows(self, done: ConfigManifest, is_per_step: bool) -> Iterator[_Selected]:
         if self.plan.options.leaves_rows_as_stored:

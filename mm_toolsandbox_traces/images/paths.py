@@ -120,7 +120,7 @@ def open_image_files(
 
 
 class ImagePaths:
-    """The path that an export writes for each image. No image is copied into an export.
+    """The path that an export writes for each image.
 
     With `image_dir`, every image must be there. Without, one that the source lacks keeps its relative path.
     """

@@ -57,7 +57,7 @@ _STEP_TABLE_COLUMNS = {
     "calls": """\
 - `calls`: `run`, `position` (within the step), `tool`, `arguments` (JSON text), `result` (null if none came),
   `is_error`, `is_unknown_tool`, `is_broken` (the arguments cannot be read), `is_repeat` (an equal call came earlier in
-  the run) and `in_loop`.""",
+  the run), `in_loop` and `code_calls` (the tools that its code calls).""",
 }
 _TRACE_COLUMNS = """\
 - `full` and `per_step`: `id`, `bucket`, `image` (paths), `system`, `tools` (JSON text), `conversations` (turns, each

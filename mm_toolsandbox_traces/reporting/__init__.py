@@ -1,1 +1,1 @@
-"""Write the static site: an overview, and a page for each scenario that shows any two runs side by side."""
+"""Draw runs as HTML: the report's static site, which shows any two side by side, and one run for a notebook."""

@@ -14,15 +14,15 @@ from ..analysis.stats import summarise
 from ..analysis.study import Study, gather, open_sources
 from ..jsontext import dumps
 from ..output import Output, atomic_folder
-from ..problems import OnError, counted
+from ..problems import OnError
 from ..sources.sample import SAMPLE_NOTICE
 from ..sources.source import SourceLike
 from .links import ImageLinks, page_names
-from .overview import overview
-from .scenario import View, run_views
+from .overview import failures_by_run, overview
+from .pages import ASSETS, new_templates
+from .scenario import run_views
 from .search import catalogue, searched_texts
-
-_HERE = Path(__file__).parent
+from .trace_view import View
 
 
 def report(
@@ -55,14 +55,15 @@ def _write_site(output: Output, study: Study, links: ImageLinks) -> None:
     pages = page_names(study.scenarios)
     templates = _templates(document, pages)
 
-    variables = overview(study, document)
+    failures = failures_by_run(study, document)
+    variables = overview(study, document, failures)
     output.write("index.html", _render(templates, "overview.html", root="", **variables))
 
     models = list(document["models"])
     scenarios = list(study.scenarios)
     texts = []
     for number, scenario in enumerate(scenarios):
-        views = run_views(study, scenario, models, links)
+        views = run_views(study, scenario, models, failures, links)
         texts.append(searched_texts(views))
         page = _render(
             templates,
@@ -78,7 +79,7 @@ def _write_site(output: Output, study: Study, links: ImageLinks) -> None:
 
     output.write("assets/catalogue.js", b"const CATALOGUE = %b;" % _json(catalogue(variables["rows"], pages)))
     output.write("assets/searched.js", b"const SEARCHED = %b;" % _json(texts))
-    for asset in sorted((_HERE / "assets").iterdir()):
+    for asset in sorted(ASSETS.iterdir()):
         output.write(f"assets/{asset.name}", asset.read_bytes())
     output.details["invented"] = document["invented"]
 
@@ -98,20 +99,13 @@ def _with_runs(page: bytes, views: list[View]) -> bytes:
 
 def _templates(document: dict[str, Any], pages: dict[str, str]) -> jinja2.Environment:
     """Set up Jinja with the filters and the variables that every page has."""
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_HERE / "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
+    templates = new_templates()
     templates.filters |= {
         "decimal": formatting.decimal,
         "span": formatting.span,
+        "short_span": formatting.short_span,
         "p_value": formatting.p_value,
         "size": formatting.size,
-        "counted": counted,
     }
     templates.globals |= {
         "version": __version__,

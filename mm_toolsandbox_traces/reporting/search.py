@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .scenario import View
+from .trace_view import View
 
 
 def catalogue(rows: list[dict[str, Any]], pages: dict[str, str]) -> list[dict[str, Any]]:
@@ -25,7 +25,10 @@ def catalogue(rows: list[dict[str, Any]], pages: dict[str, str]) -> list[dict[st
 
 
 def searched_texts(runs: list[View]) -> list[tuple[str, str]]:
-    """Return the key of each run that has a trace, with its calls and results as one text."""
+    """Return the key of each run that has a trace, with its calls and results as one text.
+
+    The text of code holds the calls that it makes, so a search finds those too.
+    """
     return [(run["key"], "\n".join(_calls_and_results(run["trace"]))) for run in runs if run["trace"]]
 
 

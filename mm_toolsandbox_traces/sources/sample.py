@@ -4,4 +4,6 @@ from pathlib import Path
 
 SAMPLE = Path(__file__).parent.parent / "sample"
 SAMPLE_IMAGES = SAMPLE / "images"
+SAMPLE_COMMIT = "invented"
+"""The `sandbox_commit` of its runs, by which a lone row is known as invented."""
 SAMPLE_NOTICE = "This is an invented sample, not the output of the models that it names."

@@ -18,6 +18,11 @@ _DATASET_TERMS = """\
 - Cite the format: Liu et al., *MMDU: A Multi-Turn Multi-Image Dialog Understanding Benchmark and Instruction-Tuning
   Dataset for LVLMs*, arXiv:2406.11833, 2024."""
 _MAX_TEXT_BYTES = 64 << 20
+COPIED_IMAGES = (
+    "This folder also holds copies of the images. Each stays under the licence of the dataset that it comes from, so "
+    "check those licences before you share the folder."
+)
+
 LICENSE_FILES = ("LICENSE", "LICENSE.md", "LICENSE.txt")
 
 _FRONT_MATTER = r"\A\s*---[ \t]*\n(?P<yaml>.*?\n)??---[ \t]*(?:\n|\Z)"  # "---\nlicense: mit\n---\n"

@@ -1,13 +1,15 @@
 """The first differing call, as `stats` gives it, and the rows in which two runs stand."""
 
-from itertools import permutations
+from itertools import combinations, permutations
 
 import pytest
 
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces.analysis.alignment.prepared import is_lookup
-from mm_toolsandbox_traces.analysis.study import gather, open_sources
+from mm_toolsandbox_traces.analysis.study import alignment_of, gather, open_sources
 from tests.invented import call, record, turns, write_dataset
+
+from . import airline
 
 USER, REPLY = [("user", "Go on.")], [("assistant", "Done.")]
 RECORD = '{"rows": "' + "x" * 200 + '"}'
@@ -28,6 +30,10 @@ MISTAKES = {
 
 def step(tool, result="ok", **arguments):
     return [("function_call", call(tool, **arguments)), ("observation", result)]
+
+
+def code(text, result="ok"):
+    return step("execute_code", result, code=text)
 
 
 def study_of(source):
@@ -53,7 +59,7 @@ def test_stats_points_at_the_mistake_of_each_failed_run_of_the_sample():
 
 def test_every_passed_teacher_shows_the_same_mistake(sample):
     marks = [
-        (failed.verdict.key, sample.alignment(failed, passed).mark.steps[0])
+        (failed.verdict.key, alignment_of(failed, passed).marked(failed.prepared).step)
         for runs in sample.by_scenario.values()
         for failed, passed in permutations(runs, 2)
         if failed.verdict.model == "qwen" != passed.verdict.model and passed.verdict.passed > failed.verdict.passed
@@ -64,15 +70,15 @@ def test_every_passed_teacher_shows_the_same_mistake(sample):
 
 def test_no_pair_marks_a_search_with_an_equal_result_and_every_step_has_one_row(sample):
     for runs in sample.by_scenario.values():
-        for both in permutations(runs, 2):
-            found = sample.alignment(*both)
+        for both in combinations(runs, 2):
+            found = alignment_of(*both)
             pairs = [[pair for each in run.trace.steps for pair in each.pairs] for run in both]
-            for side, number in enumerate(found.mark.calls if found.mark else ()):
-                if number is not None and "search" in pairs[side][number][0].name:
-                    assert pairs[side][number][1] not in [result for _, result in pairs[1 - side]]
             for side, run in enumerate(both):
+                action = found.marked(run.prepared).action
+                if action is not None and "search" in action.call.name:
+                    assert action.result not in [result for _, result in pairs[1 - side]]
                 places = [
-                    (turn[side], row[side]) for turn, rows in found.segments for row in rows if row[side] is not None
+                    (turn[side], row[side]) for turn, rows in found.layout for row in rows if row[side] is not None
                 ]
                 assert places == sorted(set(places))
                 assert len(places) == len(run.trace.steps)
@@ -97,6 +103,19 @@ CASES = {
     "reworded": (step("say", text="Total: 5.0"), step("say", text="5 in all, in 2025"), (0, "say", 0, True)),
     "another number in a text": (step("say", text="Pay 5"), step("say", text="Pay 6"), (0, "say", 0, False)),
     "another single word": (step("file", kind="travel"), step("file", kind="repairs"), (0, "file", 0, False)),
+    "another date": (
+        step("say", text="Due on Monday"),
+        step("say", text="Due on Friday"),
+        (0, "say", 0, False),
+    ),
+    "another time": (step("say", text="Meet at 3 pm"), step("say", text="Meet at 3 am"), (0, "say", 0, False)),
+    "another name": (step("say", text="Ask Ann Lee"), step("say", text="Ask Bob Lee"), (0, "say", 0, False)),
+    "another value in another turn": (PAY + REPLY + USER, REPLY + USER + step("pay", amount=6), (1, "pay", 0, False)),
+    "an error, then another tool": (PAY, step("pay", "Error: no") + step("refund"), (0, "pay", 0, False)),
+    "the same call in code": (PAY, code("n = 5\nprint(pay(amount=n))"), None),
+    "code that first looks": (PAY, code("get_bill(n=1)", "1") + code("pay(amount=6)"), (1, "pay", 0, False)),
+    "a second call in code": (code("ship()\npay(amount=5)"), code("ship()\npay(amount=6)"), (0, "pay", 0, False)),
+    "code that does not parse": (PAY, PAY + code("pay(amount="), (1, "execute_code", 1, False)),
     "broken arguments": (PAY, [("function_call", '{"name": "pay", "arguments": "{a"}')], (0, "pay", 0, False)),
 }
 
@@ -110,7 +129,25 @@ def test_the_rules(tmp_path, teacher, student, expected):
 def test_turns_and_steps_stand_level_across_extra_ones(tmp_path):
     asks = [("assistant", "Which bill?"), ("user", "Mine.")]
     study = study_of(two_runs(tmp_path, step("get_bill") + PAY, asks + step("pay", amount=6)))
-    assert study.alignment(*study.runs).segments == [((None, 0), [(None, 0)]), ((0, 1), [(0, None), (1, 0), (2, 1)])]
+    assert alignment_of(*study.runs).layout == [((None, 0), [(None, 0)]), ((0, 1), [(0, None), (1, 0), (2, 1)])]
+
+
+def test_a_failed_run_is_compared_with_the_passing_run_that_is_most_like_it(tmp_path):
+    lucky = record(model="big", conversations=turns(*USER, *step("hand_over"), *REPLY))
+    alike = record(model="big", rep=1, conversations=turns(*USER, *step("ship"), *PAY, *REPLY))
+    failed = record(passed=False, conversations=turns(*USER, *step("ship"), *step("pay", amount=6), *REPLY))
+    found = mmts.stats(write_dataset(tmp_path, [lucky, alike, failed]))["runs"][2]["first_difference"]
+    assert (found["step"], found["against"]["rep"]) == (1, 1)
+
+
+@pytest.mark.parametrize("as_code", [False, True], ids=["direct", "in code"])
+def test_the_mark_is_on_the_first_wrong_write_of_the_airline_runs(real, tmp_path, as_code):
+    truths = airline.truths(real)
+    source = airline.as_code(real, tmp_path) if as_code else real / "airline-traces"
+    marked = [run for run in mmts.stats(source)["runs"] if run["first_difference"] and run["id"] in truths]
+    wrong = [run for run in marked if truths[run["id"]][0] == "wrong"]
+    hits = [run for run in wrong if run["first_difference"]["step"] == truths[run["id"]][1]]
+    assert (len(hits), len(wrong)) == (41, 42)
 
 
 def test_lookups_are_known_by_whole_words_of_their_names():
@@ -126,4 +163,4 @@ def test_there_is_none_without_a_passed_run(tmp_path):
 def test_the_terminal_calls_it_a_heuristic(cli):
     section = cli("stats", "sample").stdout.split("FIRST DIFFERENCE")[1]
     assert "heuristic" in section
-    assert "sample_chart 0 step 5: notes_search opus55/0 step 5: notes_search" in " ".join(section.split())
+    assert "sample_chart 0 step 5: notes_search gpt6sol/1 step 5: notes_search" in " ".join(section.split())

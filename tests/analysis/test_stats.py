@@ -67,7 +67,8 @@ def test_the_replica_gives_the_cards_figures_and_strata(replica, card):
     assert found["differences"] == card["differences"]
     arrivals = found["breakdowns"]["image_arrival"]
     assert {k: v["scenarios"] for k, v in arrivals.items()} == {"upfront": 10, "mixed": 8, "progressive": 7, "late": 5}
-    assert arrivals["late"]["models"]["gpt6sol"] == {"runs": 15, "passes": 10, "pass_rate": 10 / 15}
+    late = arrivals["late"]["models"]["gpt6sol"]
+    assert (late["runs"], late["passes"], late["pass_rate"]) == (15, 10, 10 / 15)
     assert sum(run["signals"]["steps"] for run in found["runs"] if run["model"] == "qwen") == 2304
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from tests.invented import read_jsonl, record, write_dataset
+from tests.invented import read_jsonl, record, turns, write_dataset
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="the atif package needs Python 3.11")
@@ -34,3 +34,37 @@ def test_any_id_gives_a_file_of_its_own_inside_the_folder(tmp_path):
     files = list((tmp_path / "out/full").iterdir())
     assert sorted(json.loads(file.read_text())["session_id"] for file in files) == sorted(names)
     assert len({file.name.lower() for file in files}) == len(names)
+
+
+def image_paths(value):
+    if isinstance(value, dict):
+        own = [value["source"]["path"]] if value.get("type") == "image" else []
+        return own + image_paths(list(value.values()))
+    return [path for each in value for path in image_paths(each)] if isinstance(value, list) else []
+
+
+def test_copied_images_lie_inside_the_folder_of_each_trajectory_and_move_with_it(tmp_path, cli):
+    result = cli("export", "sample", "--to", "atif", "--copy-images", "--holdout", 0.25, "--out", tmp_path / "out")
+    assert "licence of the dataset" in result.stdout
+    out = (tmp_path / "out").rename(tmp_path / "moved")
+    assert "copies of the images" in (out / "TERMS.md").read_text()
+    lines = {line["session_id"]: line for file in out.glob("*.jsonl") for line in read_jsonl(file)}
+    for trace in mmts.read_traces(mmts.SAMPLE):
+        (file,) = out.glob(f"*/{trace.id}.json")
+        trajectory = json.loads(file.read_text())
+        originals = [(mmts.SAMPLE_IMAGES / path).read_bytes() for path in trace.images]
+        assert all(path.startswith("images/") for path in image_paths(trajectory))
+        assert [(file.parent / path).read_bytes() for path in image_paths(trajectory)] == originals
+        assert [(out / path).read_bytes() for path in image_paths(lines[trace.id])] == originals
+        assert trajectory["notes"].startswith("Verdict: pass." if trace.meta["pass"] else "Verdict: fail.")
+    assert len(list(out.glob("*/images/*"))) == 6
+
+
+def test_copying_needs_every_image_and_a_viewer_that_shows_them(tmp_path):
+    dialogue = turns(("user", "<ImageHere>"), ("assistant", "Seen."))
+    source = write_dataset(tmp_path / "in", [record(image=["gone.png"], conversations=dialogue)])
+    with pytest.raises(mmts.TraceError, match="Cannot find 1 image"):
+        mmts.export(source, to="atif", copy_images=True, out=tmp_path / "out")
+    with pytest.raises(mmts.UsageError, match="only for --to atif"):
+        mmts.export(source, to="trl", copy_images=True, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()

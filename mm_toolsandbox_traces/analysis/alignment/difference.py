@@ -2,85 +2,126 @@
 
 from typing import NamedTuple
 
-from ...reading.results import is_error
+from ..likeness import call_likeness
 from .levelling import Positions
 from .pairing import ActionPair
-from .prepared import Action
+from .prepared import Action, PreparedRun
 
 RULE = (
-    "The first call that one run makes and the other does not, in any order. Lookups with equal results count as "
-    "the same call. Other lookups, reworded text with an equal result, and errors that a later call of the tool "
-    "made good are minor, and are marked only if nothing else differs."
+    "The first call that one run makes and the other does not, in any order, also from inside code. Lookups with "
+    "equal results count as the same call. Other lookups, reworded text with an equal result, and errors of a tool "
+    "that both runs call are minor, and are marked only if nothing else differs."
 )
 _EMPTY_RESULTS = ("[]", "{}", "null")
+_LIKENESS_OF_ONE_COMPUTATION = 0.75
+"""Two pieces of code that are this alike, and give other results, work out the same thing from other values."""
+
+Runs = tuple[PreparedRun, PreparedRun]
+
+
+class Unshared(NamedTuple):
+    """The calls that only one of two runs makes."""
+
+    left: list[Action]
+    right: list[Action]
+    counterparts: dict[Action, Action]
+    """The call of the same tool that takes a call's place in the other run. It holds both directions."""
+    reworded: set[Action]
+    major: set[Action]
 
 
 class DifferingCalls(NamedTuple):
     """The calls in which two runs first differ. A run that makes no call there has None."""
 
     segments: Positions
+    """The level segments in which the first of the two stands."""
     left: Action | None
     right: Action | None
     is_minor: bool
 
 
-def first_differing_calls(
-    level_segments: list[Positions],
-    left_calls: list[Action],
-    right_calls: list[Action],
+def weigh(
+    runs: Runs,
+    left: list[Action],
+    right: list[Action],
     paired: list[ActionPair],
-    reworded: list[ActionPair],
-) -> DifferingCalls | None:
+    reworded_pairs: list[ActionPair],
+) -> Unshared:
+    """Decide which of the calls that only one run makes are major differences."""
+    counterparts = dict(paired) | {second: first for first, second in paired}
+    reworded = {action for pair in reworded_pairs for action in pair}
+
+    def is_major(action: Action, run: PreparedRun, other_run: PreparedRun) -> bool:
+        if action.is_computation:
+            return _has_other_inputs(action, counterparts.get(action))
+        if action.only_reads or action in reworded:
+            return False
+        return not (action.has_failed and _is_harmless_error(action, run, other_run))
+
+    left_run, right_run = runs
+    major = {action for action in left if is_major(action, left_run, right_run)}
+    major |= {action for action in right if is_major(action, right_run, left_run)}
+    return Unshared(left, right, counterparts, reworded, major)
+
+
+def _is_harmless_error(error: Action, run: PreparedRun, other_run: PreparedRun) -> bool:
+    """An error changes nothing. It counts only as a try at a tool that the other run leaves alone.
+
+    If the other run makes that change and this one never does, the other run's call is the difference.
+    """
+    return run.has_passed or error.call.name in other_run.tools
+
+
+def _has_other_inputs(computation: Action, other: Action | None) -> bool:
+    if other is None or computation.has_failed or other.has_failed:
+        return False
+    return call_likeness(computation.call, other.call) >= _LIKENESS_OF_ONE_COMPUTATION
+
+
+def first_differing_calls(runs: Runs, level_segments: list[Positions], unshared: Unshared) -> DifferingCalls | None:
     """Find the first major difference, or failing that the first minor one.
 
-    `left_calls` and `right_calls` are those that the other run does not make. `paired` holds those of them that take
-    each other's place, and `reworded` is the part of it that differs only in wording.
+    The call that ends a passing run, such as a hand-over, comes last: what counts is what the other run goes on to do.
     """
-    counterparts = dict(paired) | {right: left for left, right in paired}
-    harmless = {action for pair in reworded for action in pair}
-    for allows_minor in (False, True):
-        for segments in level_segments:
-            left_segment, right_segment = segments
-            left_here = [action for action in left_calls if action.segment == left_segment]
-            right_here = [action for action in right_calls if action.segment == right_segment]
-            candidates = left_here + right_here
-            if not allows_minor:
-                candidates = [action for action in candidates if not action.is_minor and action not in harmless]
-            if not candidates:
-                continue
-            # Of the calls at the earliest position, prefer one that has a counterpart.
-            first = min(candidates, key=lambda action: (action.position, action not in counterparts))
-            if first in left_here:
-                own, opposite = _with_opposite(first, right_here, counterparts, harmless)
-                return DifferingCalls(segments, left=own, right=opposite, is_minor=allows_minor)
-            own, opposite = _with_opposite(first, left_here, counterparts, harmless)
-            return DifferingCalls(segments, left=opposite, right=own, is_minor=allows_minor)
-    return None
+    left_rows = {left: row for row, (left, _) in enumerate(level_segments)}
+    right_rows = {right: row for row, (_, right) in enumerate(level_segments)}
+    rows = {action: left_rows[action.segment] for action in unshared.left}
+    rows |= {action: right_rows[action.segment] for action in unshared.right}
+    if not rows:
+        return None
+
+    endings = {action for run in runs if run.has_passed for action in run.actions[-1:] if run.ends_with(action)}
+
+    def order(action: Action) -> tuple[bool, bool, int, int, bool]:
+        is_minor = action not in unshared.major
+        return is_minor, action in endings, rows[action], action.position, action not in unshared.counterparts
+
+    first = min(rows, key=order)
+    is_left = first in unshared.left
+    others = [action for action in (unshared.right if is_left else unshared.left) if rows[action] == rows[first]]
+    own, opposite = _with_opposite(first, others, unshared)
+    left, right = (own, opposite) if is_left else (opposite, own)
+    return DifferingCalls(level_segments[rows[first]], left, right, is_minor=first not in unshared.major)
 
 
-def _with_opposite(
-    first: Action, others: list[Action], counterparts: dict[Action, Action], harmless: set[Action]
-) -> tuple[Action, Action | None]:
+def _with_opposite(first: Action, others: list[Action], unshared: Unshared) -> tuple[Action, Action | None]:
     """Return the call to mark in the run that makes `first`, and the one to mark among the other run's calls."""
+    counterparts = unshared.counterparts
     if first in counterparts:
         return first, counterparts[first]
-    instead = _done_instead(others, counterparts, harmless)
+    instead = _done_instead(others, unshared)
     if instead is not None and instead in counterparts:
         # A lookup went another way, and after it the call never came. So the two lookups are marked.
         return counterparts[instead], instead
     return first, instead
 
 
-def _done_instead(actions: list[Action], counterparts: dict[Action, Action], harmless: set[Action]) -> Action | None:
+def _done_instead(actions: list[Action], unshared: Unshared) -> Action | None:
     """Return what a run does where it lacks the other's call: another call, or else a lookup that finds nothing."""
     for action in actions:
-        if not action.is_minor and action not in counterparts:
+        if action in unshared.major and action not in unshared.counterparts:
             return action
     for action in actions:
-        if action.is_minor and action not in harmless and _found_nothing(action.result):
+        if action.only_reads and (action.has_failed or action.result in _EMPTY_RESULTS):
             return action
     return None
-
-
-def _found_nothing(result: str | None) -> bool:
-    return result in _EMPTY_RESULTS or is_error(result)

@@ -3,8 +3,11 @@
 Each likeness pulls a left and a right position together. The strongest pulls that keep both orders win.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from itertools import zip_longest
+from operator import attrgetter
+from typing import NamedTuple
 
 from .pairing import ActionPair
 from .prepared import Action, PreparedRun
@@ -13,8 +16,6 @@ Positions = tuple[int | None, int | None]
 """A position in the left run and one in the right run. A run that has nothing there has None."""
 Pulls = dict[tuple[int, int], int]
 """How strongly a left and a right position pull each other level."""
-_Chain = tuple[tuple[int, int], ...]
-"""Pairs of a left and a right position, in which both rise."""
 
 _MARKED_CALLS_PULL = 10**9
 _MAJOR_CALL_PULL = 16
@@ -23,6 +24,19 @@ _MINOR_CALL_PULL = 4
 _REPLY_INSTEAD_OF_CALL_PULL = 2
 _TWO_REPLIES_PULL = 1
 _EQUAL_POSITION_PULL = 1
+
+
+class _Chain(NamedTuple):
+    """Pairs of a left and a right position in which both rise, known by the last pair."""
+
+    right: int
+    weight: int
+    left: int
+    before: "_Chain | None"
+
+
+_RIGHT_END = attrgetter("right")
+_WEIGHT = attrgetter("weight")
 
 
 def level_segments(
@@ -34,7 +48,7 @@ def level_segments(
     """
     pulls: Pulls = defaultdict(int)
     for left_call, right_call in of_one_tool:
-        if left_call.is_minor or right_call.is_minor:
+        if left_call.only_reads or right_call.only_reads:
             continue
         pull = _MAJOR_CALL_PULL
         if left_call.segment == right_call.segment:
@@ -42,7 +56,7 @@ def level_segments(
         pulls[left_call.segment, right_call.segment] = pull  # once, however many such pairs there are
     for left_call, right_call in same:
         pull = _MINOR_CALL_PULL
-        if not left_call.is_minor:
+        if left_call.is_change:
             pull += _MAJOR_CALL_PULL
         pulls[left_call.segment, right_call.segment] += pull
     for position, (left_said, right_said) in enumerate(zip(left.said, right.said, strict=False)):
@@ -55,7 +69,7 @@ def step_pulls(pairs: list[ActionPair]) -> dict[Positions, Pulls]:
     """Add up how strongly the paired calls pull their steps level, for any two segments."""
     pulls: dict[Positions, Pulls] = defaultdict(lambda: defaultdict(int))
     for left, right in pairs:
-        pull = _MINOR_CALL_PULL if left.is_minor else _MAJOR_CALL_PULL
+        pull = _MAJOR_CALL_PULL if left.is_change else _MINOR_CALL_PULL
         pulls[left.segment, right.segment][left.position, right.position] += pull
     return pulls
 
@@ -107,23 +121,28 @@ def _side_by_side(left_length: int, right_length: int, pulls: Pulls) -> list[Pos
     return layout
 
 
-def _heaviest_chain(pulls: Pulls) -> _Chain:
-    """Return the chain whose pulls add up to the most. Of equally heavy chains, the first one found wins."""
-    heaviest: _Chain = ()
-    heaviest_weight = 0
-    # For each pair so far: its two positions, the heaviest chain that ends in it, and that chain's weight.
-    ends: list[tuple[int, int, _Chain, int]] = []
-    for left, right in sorted(pulls):
-        chain: _Chain = ()
-        weight = 0
-        for earlier_left, earlier_right, earlier_chain, earlier_weight in ends:
-            if earlier_weight > weight and earlier_left < left and earlier_right < right:
-                chain = earlier_chain
-                weight = earlier_weight
-        chain += ((left, right),)
-        weight += pulls[left, right]
-        ends.append((left, right, chain, weight))
-        if weight > heaviest_weight:
-            heaviest = chain
-            heaviest_weight = weight
-    return heaviest
+def _heaviest_chain(pulls: Pulls) -> list[tuple[int, int]]:
+    """Return the pairs, rising on both sides, whose pulls add up to the most. Of equal chains, the earliest wins."""
+    # The best chains so far. Each ends further right than the one before it, and is heavier.
+    chains = [_Chain(right=-1, weight=0, left=-1, before=None)]
+    for left, right in sorted(pulls, key=_left_then_falling_right):
+        place = bisect_left(chains, right, key=_RIGHT_END)
+        before = chains[place - 1]
+        chain = _Chain(right, before.weight + pulls[left, right], left, before)
+        if place < len(chains) and chains[place].right == right and chains[place].weight >= chain.weight:
+            continue
+        outdone = bisect_right(chains, chain.weight, lo=place, key=_WEIGHT)
+        chains[place:outdone] = [chain]
+
+    pairs = []
+    chain = chains[-1]
+    while chain.before is not None:
+        pairs.append((chain.left, chain.right))
+        chain = chain.before
+    return pairs[::-1]
+
+
+def _left_then_falling_right(pair: tuple[int, int]) -> tuple[int, int]:
+    """Order pairs so that a chain can never take two with one left position."""
+    left, right = pair
+    return left, -right

@@ -1,9 +1,9 @@
 """Pair the calls of two runs: those that are the same, and those that take each other's place."""
 
-import re
 from collections import defaultdict
 from typing import Any
 
+from ..likeness import call_likeness, is_rewording
 from .prepared import Action, PreparedRun
 
 ActionPair = tuple[Action, Action]
@@ -11,8 +11,6 @@ ActionPair = tuple[Action, Action]
 
 _REACH = 8
 """How many calls of its tool a call may be from its counterpart, so that long runs do not take quadratic time."""
-# A number without its sign, such as `5` or `12.50`.
-_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 def same_calls(left: PreparedRun, right: PreparedRun) -> list[ActionPair]:
@@ -20,21 +18,18 @@ def same_calls(left: PreparedRun, right: PreparedRun) -> list[ActionPair]:
 
     Each call is in one pair at most, so a second payment is left over.
     """
-    pairs: list[ActionPair] = []
+    partners: dict[Action, Action] = {}
     taken: set[Action] = set()
     for left_groups, right_groups in zip(left.groupings, right.groupings, strict=True):
         for key in left_groups.keys() & right_groups.keys():
-            free_left = [action for action in left_groups[key] if action not in taken]
+            free_left = [action for action in left_groups[key] if action not in partners]
+            if not free_left:
+                continue
             free_right = [action for action in right_groups[key] if action not in taken]
-            for pair in zip(free_left, free_right, strict=False):
-                pairs.append(pair)
-                taken.update(pair)
-    return sorted(pairs, key=_left_number)
-
-
-def _left_number(pair: ActionPair) -> int:
-    left, _ = pair
-    return left.number
+            for left_call, right_call in zip(free_left, free_right, strict=False):
+                partners[left_call] = right_call
+                taken.add(right_call)
+    return [(action, partners[action]) for action in left.actions if action in partners]
 
 
 def calls_of_one_tool(left_calls: list[Action], right_calls: list[Action]) -> list[ActionPair]:
@@ -56,54 +51,54 @@ def calls_of_one_tool(left_calls: list[Action], right_calls: list[Action]) -> li
     return pairs
 
 
-def choose_counterparts(candidates: list[ActionPair]) -> list[ActionPair]:
-    """Choose among the candidates, the most alike first, so that each call is in one pair at most."""
+def choose_counterparts(candidates: list[ActionPair], level: set[tuple[int | None, int | None]]) -> list[ActionPair]:
+    """Choose among the candidates, the most alike first, so that each call is in one pair at most.
+
+    `level` holds the pairs of segments that stand level. A call may also have its counterpart in another turn.
+    """
+
+    def distance(pair: ActionPair) -> tuple[int, float, bool]:
+        left, right = pair
+        failures = left.has_failed + right.has_failed
+        is_in_another_turn = (left.segment, right.segment) not in level
+        return failures, -call_likeness(left.call, right.call), is_in_another_turn
+
+    if _have_rivals(candidates):
+        candidates = sorted(candidates, key=distance)
     pairs: list[ActionPair] = []
     taken: set[Action] = set()
-    for left, right in sorted(candidates, key=_distance):
+    for left, right in candidates:
         if left not in taken and right not in taken:
             pairs.append((left, right))
             taken.update((left, right))
     return pairs
 
 
-def _distance(pair: ActionPair) -> tuple[int, int]:
-    """Rank a pair by how many of its calls are minor, and then by how many arguments differ."""
-    left, right = pair
-    minor_calls = left.is_minor + right.is_minor
-    return minor_calls, len(_unequal_values(left, right))
+def _have_rivals(candidates: list[ActionPair]) -> bool:
+    """Tell whether any call stands in two of the pairs."""
+    return len({action for pair in candidates for action in pair}) < 2 * len(candidates)
 
 
-def _unequal_values(left: Action, right: Action) -> list[tuple[Any, Any]]:
-    """Return both values of each argument in which two calls differ. Broken arguments count as one difference."""
+def unequal_values(left: Action, right: Action) -> list[tuple[Any, Any]]:
+    """Return both values of each argument in which two calls differ. Broken arguments count as one difference.
+
+    An argument that one call's code computes is unknown, and so does not differ.
+    """
     left_arguments = left.call.arguments
     right_arguments = right.call.arguments
     if isinstance(left_arguments, str) or isinstance(right_arguments, str):
         return [(None, None)]
-    return [
-        (left_arguments.get(name), right_arguments.get(name))
-        for name in left_arguments | right_arguments
-        if left_arguments.get(name) != right_arguments.get(name)
-    ]
+    values = []
+    for name in left_arguments | right_arguments:
+        if (left.computed_by and name not in left_arguments) or (right.computed_by and name not in right_arguments):
+            continue
+        if left_arguments.get(name) != right_arguments.get(name):
+            values.append((left_arguments.get(name), right_arguments.get(name)))
+    return values
 
 
 def is_reworded(left: Action, right: Action) -> bool:
     """Tell whether two calls have an equal result, and differ only in the wording of free text."""
     if left.result is None or left.result != right.result:
         return False
-    return all(_differ_in_wording(*values) for values in _unequal_values(left, right))
-
-
-def _differ_in_wording(left: object, right: object) -> bool:
-    """Tell whether both values are free text, and one has every number of the other."""
-    if not (isinstance(left, str) and isinstance(right, str)):
-        return False
-    if " " not in left and " " not in right:  # a single word may be a name or a choice
-        return False
-    left_numbers = _numbers_in(left)
-    right_numbers = _numbers_in(right)
-    return left_numbers <= right_numbers or right_numbers <= left_numbers
-
-
-def _numbers_in(text: str) -> set[float]:
-    return {float(number) for number in _NUMBER.findall(text)}
+    return all(is_rewording(*values) for values in unequal_values(left, right))

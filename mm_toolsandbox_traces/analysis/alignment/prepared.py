@@ -1,14 +1,17 @@
 """Work out what an alignment needs to know of one run: its segments and its calls."""
 
-import re
-from collections import defaultdict
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from itertools import count
 from typing import NamedTuple
 
 from ...reading.results import is_error
 from ...trace import Trace
 from ...turns import Call, Step, UserTurn
+from ..code import tree_words
+from ..code_tools import CodeReader, code_of, name_words
 from ..signals import signature
 
 _LOOKUP_WORDS = frozenset(
@@ -19,8 +22,6 @@ _CHANGE_WORDS = frozenset(
 )
 _TELLING_LENGTH = 200
 """A shorter result may be a mere receipt, such as a new id, which is equal whatever was saved."""
-# A word of a tool's name: `get` and `URL` in `getURL`, `notes` and `search` in `notes_search`.
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 class Segment(NamedTuple):
@@ -33,18 +34,32 @@ class Segment(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Action:
-    """A call with its result and its place. Two actions are equal only if they are the same object."""
+    """A call of a tool, made directly or from inside code. Two actions are equal only if they are the same object."""
 
     call: Call
     result: str | None
+    """The calls of one piece of code all have that code's result."""
+    has_failed: bool
+    step: int
     number: int
-    """Its position among the calls of the run."""
+    """The position among the run's calls of the call that makes it."""
     segment: int
     """The position of its segment in the run."""
     position: int
     """The position of its step in that segment."""
-    is_minor: bool = False
-    """True for a lookup, and for an error that a later call of the tool made good."""
+    is_computation: bool = False
+    """True for code that calls no tool."""
+    computed_by: tuple[str, ...] = ()
+    """The words of the code's syntax tree, if the code computes an argument or is itself a computation."""
+    is_change: bool = field(init=False)
+    """True for a call that works, and is neither a lookup nor a computation."""
+
+    def __post_init__(self) -> None:
+        self.is_change = not (self.has_failed or self.only_reads)
+
+    @property
+    def only_reads(self) -> bool:
+        return self.is_computation or is_lookup(self.call.name)
 
 
 ActionsByKey = dict[Hashable, list[Action]]
@@ -53,20 +68,30 @@ ActionsByKey = dict[Hashable, list[Action]]
 class PreparedRun:
     """What an alignment needs of a run. It is worked out once, since a run is aligned with many."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, has_passed: bool) -> None:
+        self.trace = trace
+        self.has_passed = has_passed
         self.segments = split_segments(trace)
         self.said = [[message.text for message in segment.said] for segment in self.segments]
         """The user's messages, for each segment."""
         self.replies = [_reply_position(segment) for segment in self.segments]
         """The position of the step that answers the user, for each segment."""
-        self.actions = _list_actions(self.segments)
-
-        failed = {action for action in self.actions if is_error(action.result)}
-        tools = {action.call.name for action in self.actions}
-        lookups = set(filter(is_lookup, tools))
-        _flag_minor(self.actions, failed, lookups)
-        self.groupings = _group_by_sameness(self.actions, failed, lookups)
+        self.actions = list(_actions(self.segments, CodeReader(trace.tools)))
+        self.tools = {action.call.name for action in self.actions}
+        self.groupings = _group_by_sameness(self.actions)
         """The calls under each key that makes two the same, from the surest key to the least sure."""
+
+    @cached_property
+    def features(self) -> Counter[Hashable]:
+        """Count the run's calls by their tool, and its changes once more with their arguments."""
+        tools = [action.call.name for action in self.actions]
+        changes = [signature(action.call) for action in self.actions if action.is_change]
+        return Counter([*tools, *changes])
+
+    def ends_with(self, action: Action) -> bool:
+        """Tell whether the agent takes no step after this call, as after a hand-over to a human."""
+        last_steps = self.segments[-1].steps
+        return action.segment == len(self.segments) - 1 and action.position == len(last_steps) - 1
 
 
 def split_segments(trace: Trace) -> list[Segment]:
@@ -85,9 +110,10 @@ def split_segments(trace: Trace) -> list[Segment]:
     return segments
 
 
+@cache
 def is_lookup(tool: str) -> bool:
     """Tell whether the name says that the tool changes nothing: `get_list` does, and `add_to_list` does not."""
-    words = {word.lower() for word in _WORD.findall(tool)}
+    words = name_words(tool)
     return not words.isdisjoint(_LOOKUP_WORDS) and words.isdisjoint(_CHANGE_WORDS)
 
 
@@ -101,41 +127,53 @@ def _reply_position(segment: Segment) -> int | None:
     return None
 
 
-def _list_actions(segments: list[Segment]) -> list[Action]:
-    actions: list[Action] = []
+def _actions(segments: list[Segment], reader: CodeReader) -> Iterator[Action]:
+    """Yield the run's calls in order. Code that calls tools gives those calls in place of its own."""
+    numbers = count()
     for segment_position, segment in enumerate(segments):
         for position, step in enumerate(segment.steps):
             if not isinstance(step, Step):
                 continue
             for call, result in step.pairs:
-                actions.append(Action(call, result, number=len(actions), segment=segment_position, position=position))
+                outer = Action(
+                    call=call,
+                    result=result,
+                    has_failed=is_error(result),
+                    step=step.number or 0,
+                    number=next(numbers),
+                    segment=segment_position,
+                    position=position,
+                )
+                yield from _opened(outer, reader)
+
+
+def _opened(outer: Action, reader: CodeReader) -> list[Action]:
+    """Return the calls of tools inside a call's code, or else that call itself."""
+    code = code_of(outer.call)
+    if code is None:
+        return [outer]
+    inner_calls = reader.tool_calls(outer.call)
+    if not inner_calls:
+        return [replace(outer, is_computation=True, computed_by=tuple(tree_words(code)))]
+    actions = []
+    for inner in inner_calls:
+        computed_by = tuple(tree_words(code)) if inner.has_computed_arguments else ()
+        actions.append(replace(outer, call=Call(inner.name, inner.arguments), computed_by=computed_by))
     return actions
 
 
-def _flag_minor(actions: list[Action], failed: set[Action], lookups: set[str]) -> None:
-    """Set `is_minor` on the lookups, and on the errors that a later call of the tool made good."""
-    succeeds_later: set[str] = set()
-    for action in reversed(actions):
-        tool = action.call.name
-        is_made_good = action in failed and tool in succeeds_later
-        action.is_minor = tool in lookups or is_made_good
-        if action not in failed:
-            succeeds_later.add(tool)
-
-
-def _group_by_sameness(actions: list[Action], failed: set[Action], lookups: set[str]) -> list[ActionsByKey]:
+def _group_by_sameness(actions: list[Action]) -> list[ActionsByKey]:
     """Group the calls by each of the three keys that make two calls the same, the surest key first."""
     by_call_and_result: ActionsByKey = defaultdict(list)
     by_call_and_failure: ActionsByKey = defaultdict(list)
     by_tool_and_result: ActionsByKey = defaultdict(list)
     for action in actions:
-        call = signature(action.call)
-        has_failed = action in failed
+        call = action.computed_by if action.is_computation else (signature(action.call), action.computed_by)
         by_call_and_result[call, action.result].append(action)
-        by_call_and_failure[call, has_failed].append(action)
+        by_call_and_failure[call, action.has_failed].append(action)
         if action.result is None:
             continue
-        is_telling = len(action.result) >= _TELLING_LENGTH and not has_failed
-        if is_telling or action.call.name in lookups:
+        is_telling = len(action.result) >= _TELLING_LENGTH and not action.has_failed
+        if is_telling or action.only_reads:
             by_tool_and_result[action.call.name, action.result].append(action)
     return [by_call_and_result, by_call_and_failure, by_tool_and_result]

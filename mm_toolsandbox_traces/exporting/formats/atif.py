@@ -17,6 +17,7 @@ from .target import ViewerFormat
 
 _MEDIA_TYPES = {".jpg": "jpeg", ".jpeg": "jpeg", ".png": "png", ".gif": "gif", ".webp": "webp"}
 _NO_FILE_TEXT = "[image without a file]"
+_VERDICTS = {True: "Verdict: pass.", False: "Verdict: fail."}
 
 
 def to_atif(trace: Trace, image_files: Sequence[str]) -> Json:
@@ -57,9 +58,18 @@ def _convert(trace: Trace, image_paths: ImagePaths, is_invented: bool) -> tuple[
         changes.note(f"an image that has no file is written as the text {_NO_FILE_TEXT}")
     files = iter(image_paths.of([path for path in trace.images if path not in fileless]))
     trajectory = to_atif(trace, [NO_FILE if path in fileless else next(files) for path in trace.images])
-    if is_invented:  # a viewer shows the file alone
-        trajectory["notes"] = SAMPLE_NOTICE
-    return trajectory, changes
+    # A viewer shows the file alone, and Inspect Scout keeps `notes` but not `extra`.
+    notes = [_VERDICTS.get(trace.meta["pass"]), SAMPLE_NOTICE if is_invented else None]
+    return trajectory | _filled(notes=" ".join(filter(None, notes))), changes
+
+
+def _image_sources(trajectory: Json) -> Iterator[Json]:
+    """Yield the object that holds the path of each image of a trajectory."""
+    for step in trajectory["steps"]:
+        results = step.get("observation", {}).get("results", [])
+        for content in (step["message"], *(result["content"] for result in results)):
+            if isinstance(content, list):
+                yield from (part["source"] for part in content if part["type"] == "image")
 
 
 def _user_step(turn: UserTurn, images: Iterator[Json]) -> Json:
@@ -115,4 +125,9 @@ def _filled(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value}
 
 
-TARGET = ViewerFormat(_convert, ".json", file_text=lambda trajectory: dumps(trajectory, indent=2) + "\n")
+TARGET = ViewerFormat(
+    _convert,
+    ".json",
+    file_text=lambda trajectory: dumps(trajectory, indent=2) + "\n",
+    image_sources=_image_sources,
+)

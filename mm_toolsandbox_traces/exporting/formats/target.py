@@ -1,6 +1,6 @@
 """The two kinds of export format: rows of chats for a trainer, and a file for each run for a viewer."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ...images.paths import ImagePaths
@@ -67,6 +67,8 @@ class ViewerFormat:
     """Makes the name of a run's file from its id, which is safe for a path already."""
     has_lines: bool = True
     """Whether the documents are also written as one JSON Lines file."""
+    image_sources: Callable[[Json], Iterable[Json]] | None = None
+    """For a viewer that shows images: finds each object of a document whose `path` names one."""
     advice: str = ""
     """What to do next. `{folder}` stands for the folder of the runs' files."""
 

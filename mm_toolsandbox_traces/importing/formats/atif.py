@@ -147,7 +147,7 @@ def _read_run(trajectory: _Trajectory, file: Path, reader: InputReader) -> Impor
         model=trajectory.agent.model_name or trajectory.agent.name,
         trace=trace,
         id=trajectory.session_id if is_our_export and labels.scenario else None,
-        is_invented=trajectory.notes == SAMPLE_NOTICE,
+        is_invented=SAMPLE_NOTICE in (trajectory.notes or ""),
         image_files={path: file.parent / address for path, address in zip(images, dialogue.addresses, strict=True)},
         measures=_token_counts(trajectory.final_metrics or {}),
         details={"source_id": trajectory.session_id},

@@ -13,29 +13,31 @@ function choosePair(runs, a, b) {
 
 // `turns` holds the rows. Each side has `marked`, its step and call at the first difference, and `unequal`,
 // its calls that the other run does not make. Null if the two runs were not aligned.
-function compare(runs, { a, b }) {
-  const [i, j] = [runs.indexOf(a), runs.indexOf(b)];
-  const alignment = b && runs[Math.min(i, j)].alignments[Math.abs(i - j) - 1];
+function compare({ a, b }) {
+  const alignment = b && (a.alignments[b.key] ?? b.alignments[a.key]);
   if (!alignment) return null;
-  const [turns, same, changed, reworded, mark] = alignment;
-  const inSides = (both) => (i < j ? both : [both[1], both[0]]);
+  const inSides = (both) => (b.key in a.alignments ? both : [both[1], both[0]]);
   const steps = [a, b].map((run) => run.trace.turns.flatMap((turn) => turn.steps).filter((step) => step.calls));
   const calls = steps.map((own) => own.flatMap((step) => step.calls));
 
   function side(n) {
-    const unequal = new Map(calls[n].map((call) => [call, { kind: "lone" }]));
-    for (const pair of same.map(inSides)) unequal.delete(calls[n][pair[n]]);
-    for (const [kind, pairs] of Object.entries({ changed, reworded })) {
-      for (const pair of pairs.map(inSides)) {
-        const [own, other] = [calls[n][pair[n]], calls[1 - n][pair[1 - n]]];
-        unequal.set(own, { kind, odd: oddArguments(own, other) });
-      }
+    const unequal = new Map();
+    for (const [number, kind, counterpart] of inSides(alignment.unequal)[n]) {
+      unequal.set(calls[n][number], { kind, counterpart: calls[1 - n][counterpart] });
     }
-    return { unequal, marked: mark && { step: steps[n][inSides(mark[0])[n]], call: calls[n][inSides(mark[1])[n]] } };
+    if (!alignment.marked) return { unequal };
+    const [step, call] = inSides(alignment.marked)[n];
+    return { unequal, marked: { step: steps[n][step], call: calls[n][call] } };
   }
 
-  const rows = turns.map(([numbers, places]) => [inSides(numbers), places.map(inSides)]);
-  return { turns: rows, a: side(0), b: side(1), hasMark: Boolean(mark), isMinor: mark?.[2], sameCalls: same.length };
+  return {
+    turns: alignment.layout.map(([numbers, places]) => [inSides(numbers), places.map(inSides)]),
+    a: side(0),
+    b: side(1),
+    hasMark: Boolean(alignment.marked),
+    isMinor: alignment.isMinor,
+    hasSameCalls: alignment.hasSameCalls,
+  };
 }
 
 // Rows for runs that have no alignment: the n-th turns stand level, and in them the n-th steps.
@@ -46,8 +48,18 @@ function inOrder(runs) {
   return level(turns).map((numbers) => [numbers, level(turns.map((own, n) => own[numbers[n]]?.steps ?? []))]);
 }
 
-// The names of the arguments that the other call lacks, or has with another value.
-function oddArguments(call, other) {
-  const isShared = (argument) => other.arguments.some((each) => each.every((part, n) => part === argument[n]));
-  return call.arguments.filter((argument) => !isShared(argument)).map(([name]) => name);
+// Where a text differs from another, as [start, end], widened to whole words. It is never empty.
+function differingPlace(text, other) {
+  const shortest = Math.min(text.length, other.length);
+  let start = 0;
+  while (start < shortest && text[start] === other[start]) start++;
+  let sharedEnd = 0;
+  while (start + sharedEnd < shortest && text.at(-1 - sharedEnd) === other.at(-1 - sharedEnd)) sharedEnd++;
+
+  let end = Math.min(Math.max(text.length - sharedEnd, start + 1), text.length);
+  start = Math.max(0, Math.min(start, end - 1));
+  const isInWord = (position) => /[^\s"',:=()[\]{}]/.test(text[position] ?? " ");
+  while (isInWord(start) && isInWord(start - 1)) start--;
+  while (isInWord(end - 1) && isInWord(end)) end++;
+  return [start, end];
 }

@@ -11,7 +11,7 @@ function drawDifference(columns, comparison) {
 function differenceLine(columns, comparison) {
   if (!comparison) return "This scenario has too many runs to align every pair. These two are shown in step order.";
   if (!comparison.hasMark) {
-    return comparison.sameCalls ? "Both runs make the same calls, or calls with equal results." : "Neither run makes a call.";
+    return comparison.hasSameCalls ? "Both runs make the same calls, or calls with equal results." : "Neither run makes a call.";
   }
   const [a, b] = columns.map(({ side, marked: { step, call }, link }) => {
     const name = side.toUpperCase();

@@ -2,7 +2,8 @@
 "use strict";
 
 const ASSETS = new URL(".", document.currentScript.src);
-let searched; // by scenario, then by run: its calls and results in lower case
+let searched; // by scenario, then by run: its calls and results
+let searchHasFailed = false;
 let loading;
 
 // The first of the items that meets the earliest of the wishes, then the next, and so on.
@@ -17,50 +18,64 @@ function withTexts(filter, callback) {
   if (!filter.text || searched) return;
   loading ??= new Promise((resolve) => {
     const script = Object.assign(document.createElement("script"), { src: new URL("searched.js", ASSETS) });
-    script.addEventListener("load", () => {
-      searched = SEARCHED.map((runs) => new Map(runs.map(([key, text]) => [key, unescaped(text).toLowerCase()])));
+    const finish = () => {
+      searchHasFailed = typeof SEARCHED === "undefined";
+      const texts = searchHasFailed ? CATALOGUE.map(() => []) : SEARCHED;
+      searched = texts.map((runs) => new Map(runs.map(([key, text]) => [key, unescaped(text)])));
       resolve();
-    });
+    };
+    script.addEventListener("load", finish);
+    script.addEventListener("error", finish);
     document.head.append(script);
   });
   loading.then(callback);
 }
 
-// A result is often JSON, in which "café" may be written with an escape.
-function unescaped(text) {
-  return text.replace(/\\u([0-9a-f]{4})|\\(["\\/])/gi, (_, code, sign) => sign ?? String.fromCharCode(parseInt(code, 16)));
-}
-
 // Null if the filter drops the scenario. `runs` are those that it asks for, or null if it asks for none.
-function match(number, { text = "", bucket, teacher, signal, tool, error_in: errorIn, ...strata }) {
+// `isInRuns` says that the text was found in their calls or results, and not only in the scenario's name or task.
+function match(number, { text = "", bucket, teacher, model, failure, signal, tool, error_in: errorIn, ...strata }) {
   const scenario = CATALOGUE[number];
-  const buckets = scenario.buckets.filter(([model]) => !teacher || model === teacher);
+  const buckets = scenario.buckets.filter(([name]) => !teacher || name === teacher);
   if (bucket && !buckets.some(([, found]) => found === bucket)) return null;
   if (Object.entries(scenario.strata).some(([name, value]) => strata[name] && strata[name] !== value)) return null;
 
-  const phrase = text.trim().toLowerCase();
-  const isNamed = phrase.split(/\s+/).every((word) => scenario.words.includes(word));
-  const holdsPhrase = (run) => searched?.[number].get(run.key)?.includes(phrase);
+  const pattern = phrasePattern(text);
+  const isNamed = text.trim().toLowerCase().split(/\s+/).every((word) => scenario.words.includes(word));
   const tests = [
+    model && ((run) => run.model === model),
+    failure && ((run) => run.failure === failure),
     signal && ((run) => run.signals.includes(signal)),
     tool && ((run) => run.tools.includes(tool)),
     errorIn && ((run) => run.failedTools.includes(errorIn)),
   ].filter(Boolean);
   const kept = scenario.runs.filter((run) => tests.every((test) => test(run)));
-  const holding = phrase ? kept.filter(holdsPhrase) : [];
+  const holding = pattern ? kept.filter((run) => holds(searched?.[number].get(run.key) ?? "", pattern)) : [];
   if (!kept.length || !(isNamed || holding.length)) return null;
-  const teachers = bucket || teacher ? buckets.filter(([, found]) => !bucket || found === bucket).map(([model]) => model) : [];
-  return { scenario, teachers, runs: holding.length ? holding : tests.length ? kept : null };
+
+  const teachers = bucket || teacher ? buckets.filter(([, found]) => !bucket || found === bucket).map(([name]) => name) : [];
+  if (holding.length) return { scenario, teachers, runs: holding, isInRuns: true };
+  return { scenario, teachers, runs: tests.length ? kept : null, isInRuns: false };
 }
 
 // The scenario's page, with the filter, the run that it found and a run of its teacher.
 function linkTo({ scenario, teachers, runs }, filter, run) {
-  run ??= runs && preferred(runs, (each) => each.side === "b", (each) => each.outcome === "fail");
-  const taught = scenario.runs.filter((each) => teachers.includes(each.model));
-  const keys = { a: preferred(taught, (each) => each.outcome === "pass")?.key, ...(run && { [run.side]: run.key }) };
-  const sides = Object.entries(keys).filter(([, key]) => key).map(([side, key]) => `${side}=${inAddress(key)}`);
+  run ??= runs && preferred(runs, (each) => each.side === "b", (each) => teachers.includes(each.model), (each) => each.outcome === "fail");
+  const taught = scenario.runs.filter((each) => teachers.includes(each.model) && each !== run);
+  const parts = { a: preferred(taught, (each) => each.outcome === "pass")?.key };
+  if (run) {
+    const side = sideOfFound(run, filter, teachers);
+    parts[side] = run.key;
+    if (runs?.includes(run)) parts.found = side;
+  }
+  const hash = Object.entries(parts).filter(([, value]) => value).map(([name, value]) => `${name}=${inAddress(value)}`);
   const query = String(new URLSearchParams(filter));
-  return `${new URL(`../${scenario.page}`, ASSETS)}${query && `?${query}`}${sides.length ? `#${sides.join("&")}` : ""}`;
+  return `${new URL(`../${scenario.page}`, ASSETS)}${query && `?${query}`}${hash.length ? `#${hash.join("&")}` : ""}`;
+}
+
+// A teacher's run opens on the left, unless that side is needed for the chosen teacher, or for a passing run.
+function sideOfFound(run, filter, teachers) {
+  const isOfAnotherTeacher = filter.teacher && teachers.length > 0 && !teachers.includes(run.model);
+  return isOfAnotherTeacher || (filter.failure && run.failure) ? "b" : run.side;
 }
 
 const inAddress = (key) => encodeURIComponent(key).replaceAll("%2F", "/");

@@ -2,17 +2,16 @@
 "use strict";
 
 if (location.search) {
-  const filter = Object.fromEntries(new URLSearchParams(location.search));
-  const here = Number(document.getElementById("all").dataset.scenario);
-  document.getElementById("all").hash = location.search.slice(1);
-  withTexts(filter, () => {
-    const found = CATALOGUE.map((_, number) => match(number, filter));
+  const here = Number(byId("all").dataset.scenario);
+  byId("all").hash = location.search.slice(1);
+  withTexts(FILTER, () => {
+    const found = CATALOGUE.map((_, number) => match(number, FILTER));
     const neighbours = { prev: found.slice(0, here).findLast(Boolean), next: found.slice(here + 1).find(Boolean) };
-    for (const link of document.querySelectorAll("nav [rel]")) {
-      link.hidden = !neighbours[link.rel];
-      if (!link.hidden) link.href = linkTo(neighbours[link.rel], filter);
+    for (const link of all("nav [rel]")) {
+      if (neighbours[link.rel]) link.href = linkTo(neighbours[link.rel], FILTER);
+      else link.removeAttribute("href");
     }
     const place = found.slice(0, here + 1).filter(Boolean).length;
-    document.getElementById("place").textContent = found[here] ? `${place} of ${found.filter(Boolean).length} in the filter` : "";
+    byId("place").textContent = found[here] ? `${place} of ${found.filter(Boolean).length} in the filter` : "";
   });
 }

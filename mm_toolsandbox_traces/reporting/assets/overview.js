@@ -12,10 +12,27 @@ function drawGrid() {
   const filter = chosen();
   const found = rows.map((_, number) => match(number, filter));
   rows.forEach((row, number) => drawRow(row, found[number], filter));
-  const count = found.filter(Boolean).length;
-  const runs = found.flatMap((each) => each?.runs ?? []).length;
-  const tally = count ? `Showing ${count} of ${rows.length}.${runs ? ` Found in ${counted(runs, "run")}.` : ""}` : "No scenario matches these filters.";
-  document.getElementById("shown").textContent = filter.text && !searched ? "Searching the calls and results…" : tally;
+  const isSearching = filter.text && !searched;
+  const sentences = isSearching ? ["Searching the calls and results…"] : [tally(found.filter(Boolean), filter), filterInWords()];
+  if (filter.text && searchHasFailed) sentences.push("Calls and results were not searched, because assets/searched.js cannot be loaded.");
+  document.getElementById("shown").textContent = sentences.join(" ");
+}
+
+// Counts the scenarios that are shown, and the marks that are lit.
+function tally(found, filter) {
+  if (!found.length) return "No scenario matches these filters.";
+  const shown = `Showing ${found.length} of ${rows.length}.`;
+  if (!filter.text && !found.some(({ runs }) => runs)) return shown;
+  const countLit = (some) => some.flatMap(({ runs, scenario }) => runs ?? scenario.runs).length;
+  const byTask = filter.text ? countLit(found.filter(({ isInRuns }) => !isInRuns)) : 0;
+  const ofThem = byTask ? `, ${byTask} of them by their scenario's name or task` : "";
+  return `${shown} Found in ${counted(countLit(found), "run")}${ofThem}.`;
+}
+
+function filterInWords() {
+  const lists = fields.filter((field) => field.value && field.selectedOptions);
+  const parts = lists.map((list) => `${list.labels[0].firstChild.data.trim().toLowerCase()} ${list.selectedOptions[0].text}`);
+  return parts.length ? `Filter: ${parts.join("; ")}.` : "";
 }
 
 function drawRow(row, found, filter) {
@@ -25,7 +42,8 @@ function drawRow(row, found, filter) {
   for (const mark of row.querySelectorAll(".mark")) {
     const run = found.scenario.runs.find(({ key }) => key === mark.dataset.run);
     mark.href = linkTo(found, filter, run);
-    mark.classList.toggle("unmatched", found.runs?.includes(run) === false);
+    const isPale = mark.classList.toggle("unmatched", found.runs?.includes(run) === false);
+    mark.tabIndex = isPale ? -1 : 0;
   }
 }
 
@@ -40,7 +58,15 @@ function followAddress(shouldScroll) {
   const wanted = new URLSearchParams(hasFilter ? location.hash.slice(1) : "");
   for (const field of fields) field.value = wanted.get(field.name) ?? "";
   withTexts(chosen(), drawGrid);
-  if (hasFilter && shouldScroll) document.getElementById(wanted.get("section") ?? "scenarios")?.scrollIntoView();
+  if (hasFilter && shouldScroll) jumpTo(document.getElementById(wanted.get("section") ?? "scenarios"));
+}
+
+// Also moves the focus, so that Tab goes on from there.
+function jumpTo(target) {
+  if (!target) return;
+  if (!target.matches("input")) target.tabIndex = -1;
+  (target.closest("section") ?? target).scrollIntoView();
+  target.focus({ preventScroll: true });
 }
 
 function followSectionLink(event) {
@@ -48,7 +74,7 @@ function followSectionLink(event) {
   if (!Object.keys(filter).length) return;
   event.preventDefault();
   location.hash = new URLSearchParams({ ...filter, section: event.target.hash.slice(1) });
-  followAddress(true); // the same address again fires no hashchange
+  followAddress(true);
 }
 
 form.addEventListener("input", filterAndRemember);
@@ -60,8 +86,14 @@ form.addEventListener("reset", (event) => {
 });
 for (const link of document.querySelectorAll("nav a")) link.addEventListener("click", followSectionLink);
 addEventListener("hashchange", () => followAddress(true));
+addEventListener("click", (event) => {
+  const isShownAlready = event.target.closest("main a")?.getAttribute("href") === location.hash;
+  if (!isShownAlready) return;
+  event.preventDefault();
+  followAddress(true); // the same address again fires no hashchange
+});
 addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input, select")) return;
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input")) return;
   event.preventDefault();
   fields[0].focus();
 });

@@ -2,10 +2,19 @@
 "use strict";
 
 const OUTCOMES = { pass: "✓ pass", fail: "✗ fail", unjudged: "? no verdict" };
+const SHORT_VALUE = 40; // characters
 
 const runName = (run) => `${run.model} · rep ${run.rep}`;
+// The verdict comes first, since a narrow list cuts off the end.
+const runOption = (run) => `${OUTCOMES[run.outcome]} · ${runName(run)}${run.isStudent ? " (student)" : ""}`;
 const sideName = ({ side, run }) => make("p.whose", make("span.side", side.toUpperCase()), runName(run));
 const part = (selector, label, content) => make(`div.part.${selector}`, make("span.label", label), content);
+
+// Names a block by its run and its place in that run, and returns it.
+function placed(block, run, place) {
+  if (block) block.dataset.place = `${run.key} ${place}`;
+  return block;
+}
 
 function verdictCard(column) {
   const { side, run } = column;
@@ -14,10 +23,11 @@ function verdictCard(column) {
   const [label, reason] = run.reason || !run.scenarioReason ? ["judge", run.reason] : ["judge, on the scenario", run.scenarioReason];
   const context = trace ? [["tools", trace.tools.join(", ")], ["system prompt", trace.system]] : [];
   const details = [...run.details, ...context].filter(([, text]) => text);
-  return make(
+  const failure = run.failure && make("span.tag.error.failure", `${run.failure.replace("_", " ")} (heuristic)`);
+  const card = make(
     `section.card.verdict.${side}.${run.outcome}`,
     sideName(column),
-    make("p.summary", make("strong.outcome", OUTCOMES[run.outcome]), make("span.muted", run.size ?? "no trace"), signals),
+    make("p.summary", make("strong.outcome", OUTCOMES[run.outcome]), make("span.muted", run.size ?? "no trace"), failure, signals),
     reason ? part("reason", label, folded(reason, FOLD.prose)) : make("p.muted", "The source gives no reason from the judge."),
     run.error && part("reason", "crashed", folded(run.error, FOLD.prose)),
     trace?.unplaced.length > 0 && [
@@ -26,16 +36,24 @@ function verdictCard(column) {
     ],
     make("details.record", make("summary", "Record"), pairs(details.map(([name, text]) => [name, folded(text, FOLD.result)]))),
   );
+  return placed(card, run, "verdict");
 }
 
 // A user turn of each run, with the steps that belong together in one row. Equal messages stand once.
-function turnSection(columns, [numbers, places]) {
+// The first section has the opening messages of both runs, even if the steps of one stand further down.
+function turnSection(columns, [numbers, places], isFirst) {
   const turns = columns.map(({ run }, n) => run.trace?.turns[numbers[n]]);
-  const isShared = columns.length > 1 && JSON.stringify(turns[0]?.said) === JSON.stringify(turns[1]?.said);
+  const spoken = isFirst ? columns.map(() => 0) : numbers;
+  const messages = columns.map(({ run }, n) => run.trace?.turns[spoken[n]]?.said);
+  const goesOn = (n) => !isFirst && numbers[n] === 0;
+  const isShared = columns.length > 1 && JSON.stringify(messages[0]) === JSON.stringify(messages[1]) && !goesOn(0) && !goesOn(1);
+  const opening = columns.map(({ run }, n) => {
+    if (goesOn(n)) return make("p.ended", "This run is still in its first turn.");
+    return messages[n] ? placed(saidBlock(messages[n]), run, `said ${spoken[n]}`) : make("p.ended", absence(run));
+  });
   const blocks = columns.map((column, n) => stepBlocks(turns[n]?.steps ?? [], column));
-  const opening = columns.map((column, n) => (turns[n] ? saidBlock(turns[n].said) : make("p.ended", absence(column.run))));
   const rows = places.map((row) => blocks.map((own, n) => own.get(row[n])));
-  const heading = make("h2", turnName(columns, numbers), isShared && make("span.muted", " · the same in both runs"));
+  const heading = make("h2", turnName(columns, spoken), isShared && make("span.muted", " · the same in both runs"));
   const row = (cells) =>
     cells.some(Boolean) &&
     make("div.pair.row", columns.map((column, n) => make(`div.column.${column.side}`, cells[n] && [sideName(column), cells[n]])));
@@ -82,16 +100,20 @@ function loopFold(steps, start, end, column) {
     differ ? make("span.tag.warning", "results differ") : make("span.tag", "same results"),
     errors > 0 && [" ", make("span.tag.error", errors === 1 ? "1 call fails" : `${errors} calls fail`)],
   );
-  return make("details.loop", summary, group.map((step) => stepCard(step, column)));
+  const loop = make("details.loop", summary, group.map((step) => stepCard(step, column)));
+  return asHit(placed(loop, column.run, `loop ${first}`), isLoopHit());
 }
 
 function stepCard(step, column) {
-  if (!step.calls) return make("article.step", resultPart(step), gallery(step.images));
+  if (!step.calls) return make("article.step", asHit(resultPart(step), isResultHit(step)), gallery(step.images));
   const id = `${column.side}${step.number}`;
-  const exchanges = Array.from({ length: Math.max(step.calls.length, step.results.length) }, (_, n) => [
-    step.calls[n] && callPart(step.calls[n], column),
-    step.results[n] ? resultPart(step.results[n]) : part("result", "result", make("span.muted", "none recorded")),
-  ]);
+  const exchanges = Array.from({ length: Math.max(step.calls.length, step.results.length) }, (_, n) => {
+    const [call, result] = [step.calls[n], step.results[n]];
+    return [
+      call && asHit(callPart(call, column), isCallHit(call, result)),
+      result ? asHit(resultPart(result), isResultHit(result)) : part("result", "result", make("span.muted", "none recorded")),
+    ];
+  });
   const card = make(
     "article.step",
     Object.assign(make("a.number", `step ${step.number}`), { href: column.link(id), title: "Link to this step" }),
@@ -102,24 +124,37 @@ function stepCard(step, column) {
     gallery(step.images),
   );
   card.classList.toggle("first-difference", column.marked?.step === step);
+  asHit(placed(card, column.run, `step ${step.number}`), isStepHit(step, column.run));
   return Object.assign(card, { id, tabIndex: -1 });
 }
 
 function callPart(call, { side, marked, unequal }) {
-  const { kind, odd } = unequal?.get(call) ?? {};
+  const { kind, counterpart } = unequal?.get(call) ?? {};
   const isFirst = marked?.call === call;
   const label = { changed: "≠ differs", reworded: "≈ reworded, equal result", lone: `≠ only in ${side.toUpperCase()}` }[kind];
   const tags = [
     isFirst ? make("span.tag.warning", "≠ first differing call") : label && make("span.tag", label),
+    call.codeCalls.length > 0 && make("span.tag.inner", `calls ${[...new Set(call.codeCalls)].join(", ")}`),
     call.isUnknown && make("span.tag.error", "unknown tool"),
     call.isBroken && make("span.tag.error", "unparsable arguments"),
   ];
-  const rows = call.arguments.map(([name, text, isString]) => {
-    const value = folded(isString && !call.isBroken && !text.includes("\n") ? `"${text}"` : text, FOLD.prose);
-    return [name, (isFirst || kind === "changed") && odd?.includes(name) ? make("mark", value) : value];
-  });
+  const others = counterpart && (isFirst || kind === "changed") ? argumentTexts(counterpart) : null;
+  const rows = [...argumentTexts(call)].map(([name, text]) => [name, argumentValue(text, others ? others.get(name) : text)]);
   const content = make("div", make("p.summary", make("code.name", call.name || "(no name)"), tags), pairs(rows, "dl.pairs.arguments"));
   return part(isFirst || kind === "changed" || kind === "lone" ? "call.differs" : "call", "call", content);
+}
+
+// Each argument of a call by its name, as the page writes it.
+function argumentTexts(call) {
+  const isQuoted = (text, isString) => isString && !call.isBroken && !text.includes("\n");
+  return new Map(call.arguments.map(([name, text, isString]) => [name, isQuoted(text, isString) ? `"${text}"` : text]));
+}
+
+// Highlights what differs from the other call's value: all of a short value, and only the place in a long one.
+function argumentValue(text, other) {
+  if (text === other) return folded(text, FOLD.prose);
+  const isWhollyOdd = other === undefined || text.length <= SHORT_VALUE;
+  return foldedAround(text, isWhollyOdd ? [0, text.length] : differingPlace(text, other), FOLD.prose);
 }
 
 function resultPart({ text, isError }) {

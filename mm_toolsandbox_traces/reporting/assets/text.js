@@ -6,6 +6,7 @@ const FOLD = {
   reasoning: { characters: 280, lines: 4 },
   prose: { characters: 800, lines: 12 },
 };
+const LEAST_TO_FOLD = 80; // characters
 
 // make("p.note", "text", child): empty children are left out, and lists are flattened.
 function make(selector, ...children) {
@@ -18,11 +19,27 @@ function make(selector, ...children) {
 
 // Long text as its beginning, which unfolds to the whole.
 function folded(text, limit, layOut = (same) => same) {
-  const start = text.slice(0, limit.characters).split("\n").slice(0, limit.lines).join("\n");
-  if (text.length - start.length < 80) return make("div.text", text);
+  const start = beginning(text, limit);
+  if (text.length - start.length < LEAST_TO_FOLD) return make("div.text", text);
+  return fold(text, `${start.trimEnd()}… `, make("div.text", layOut(text)));
+}
+
+// Text with the place [start, end] highlighted. If it is long, it is folded to the lines around that place.
+function foldedAround(text, [start, end], limit) {
+  const excerpt = (from, to) => [text.slice(from, start), make("mark", text.slice(start, Math.min(end, to))), text.slice(end, to)];
+  const whole = make("div.text", excerpt(0, text.length));
+  const linesBefore = text.slice(Math.max(0, start - limit.characters / 4), start).split("\n").slice(-3).join("\n");
+  const from = start - linesBefore.length;
+  const to = from + beginning(text.slice(from), limit).length;
+  if (text.length - (to - from) < LEAST_TO_FOLD) return whole;
+  return fold(text, [from > 0 && "…", excerpt(from, to), to < text.length ? "… " : " "], whole);
+}
+
+const beginning = (text, limit) => text.slice(0, limit.characters).split("\n").slice(0, limit.lines).join("\n");
+
+function fold(text, preview, whole) {
   const size = make("span.more", `${text.length.toLocaleString("en")} characters`);
-  const summary = make("summary", make("span.text.preview", `${start.trimEnd()}… `), size);
-  return make("details.fold", summary, make("div.text", layOut(text)));
+  return make("details.fold", make("summary", make("span.text.preview", preview), size), whole);
 }
 
 function parsed(text) {

@@ -31,7 +31,7 @@ def page(browser):
     page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda request: request.url.startswith("file:") or faults.append(request.url))
+    page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
     yield page
     context.close()
     assert faults == []
@@ -41,3 +41,9 @@ def page(browser):
 def site(tmp_path_factory):
     """The address of the sample's report."""
     return mmts.report(mmts.SAMPLE, out=tmp_path_factory.mktemp("site") / "a report [é]").parent.as_uri()
+
+
+@pytest.fixture(scope="session")
+def airline(real, tmp_path_factory):
+    """The address of the report on the real airline runs."""
+    return mmts.report(real / "airline-traces", out=tmp_path_factory.mktemp("airline") / "report").parent.as_uri()

@@ -85,8 +85,8 @@ def test_models_are_sorted_by_rate_and_p_values_show_on_a_phone(page, site):
     expect(page.locator(".paired td", has_text="0.069")).to_be_in_viewport(ratio=1)
 
 
-def test_real_runs_are_found(page, real, tmp_path):
-    page.goto(mmts.report(real / "airline-traces", out=tmp_path / "report").as_uri())
+def test_real_runs_are_found(page, airline):
+    page.goto(f"{airline}/index.html")
     for text, runs in (("cancel_reservation", 52), ("not found", 7)):
         page.fill("[name=text]", text)
         expect(found(page)).to_have_count(runs)

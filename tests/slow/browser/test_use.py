@@ -27,13 +27,13 @@ def test_from_the_grid_to_a_comparison_and_back(page, site):
     page.select_option("[name=teacher]", "opus55")
     shown(page).click()
 
-    expect(chosen(page)).to_have_text(["opus55 · rep 0 · ✓ pass", "qwen · rep 0 · ✗ fail (student)"])
+    expect(chosen(page)).to_have_text(["✓ pass · opus55 · rep 0", "✗ fail · qwen · rep 0 (student)"])
     expect(page.locator(".verdict.b")).to_contain_text("the receipt's total is $38.65")
     expect(page.locator(".first-difference .number")).to_have_text(["step 1", "step 2"])
     expect(page.locator("#a1 mark, #b2 mark")).to_have_text(["38.65", "33.65"])
     assert images_load(page) == 2
 
-    page.get_by_label("Run A").select_option(label="gpt6sol · rep 1 · ✗ fail")
+    page.get_by_label("Run A").select_option(label="✗ fail · gpt6sol · rep 1")
     expect(page.locator(".verdict.a .outcome")).to_have_text("✗ fail")
     expect(page.locator(".column.a .reasoning .label").first).to_have_text("reasoning summary")
     page.reload()

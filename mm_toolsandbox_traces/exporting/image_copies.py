@@ -1,0 +1,23 @@
+"""Copy images into an export for a viewer, which shows only those inside the folder of a run's file."""
+
+import shutil
+from pathlib import Path
+
+from ..output import Output, file_name
+
+
+class ImageCopies:
+    """Copies each image once into each folder that shows it."""
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+        self._paths: dict[tuple[str, Path], str] = {}
+
+    def path_in(self, folder: str, image: Path) -> str:
+        """Return the path of the image's copy, as seen from that folder of the export."""
+        key = (folder, image)
+        if key not in self._paths:
+            path = f"images/{len(self._paths)}-{file_name(image.stem)}{image.suffix.lower()}"
+            shutil.copyfile(image, self._output.path(f"{folder}/{path}"))
+            self._paths[key] = path
+        return self._paths[key]

@@ -1,0 +1,41 @@
+"""`show`, whose HTML a notebook draws. tests/slow/browser looks at it in a browser."""
+
+import re
+
+import pytest
+
+import mm_toolsandbox_traces as mmts
+
+
+def html_of(*arguments, **options):
+    return mmts.show(*arguments, **options)._repr_html_()
+
+
+@pytest.fixture(scope="module")
+def receipts():
+    return next(trace for trace in mmts.read_traces(mmts.SAMPLE) if trace.id == "sample_receipts_qwen_rep0")
+
+
+def test_a_trace_shows_its_steps_its_images_and_that_it_is_invented(receipts):
+    html = html_of(receipts, image_dir=mmts.SAMPLE_IMAGES)
+    assert re.findall(r">step (\d+)", html) == list("012345")
+    assert html.count('src="data:image/jpeg') == 2
+    assert all(text in html for text in ("invented sample", "✗ fail", "expenses_add", "33.65"))
+
+
+def test_rows_bring_their_own_images():
+    rows = mmts.load_dataset(mmts.SAMPLE, "per_step_qwen", split="train", image_dir=mmts.SAMPLE_IMAGES)
+    for row in (rows[0], mmts.training_set(mmts.SAMPLE)[0]):
+        assert html_of(row).count("<img") == len(row["image"]) > 0
+    assert html_of(rows.remove_columns("images").to_pandas().iloc[0]).count("Give image_dir") == len(rows[0]["image"])
+
+
+def test_a_missing_image_is_a_stand_in_with_one_warning(receipts, tmp_path):
+    with pytest.warns(mmts.TraceWarning, match="Cannot find 2 images") as caught:
+        assert html_of(receipts, tmp_path).count("Image not available") == 2
+    assert len(caught) == 1
+
+
+def test_a_whole_dataset_is_refused():
+    with pytest.raises(mmts.UsageError, match=r"dataset\[0\]"):
+        mmts.show(mmts.load_dataset(mmts.SAMPLE, "full_qwen", split="train"))

@@ -55,6 +55,7 @@ def test_the_tables(folder):
     assert calls[1] == {
         **{**run, "step": 0, "position": 1, "tool": "g", "arguments": "{}", "result": SAID[4]["value"]},
         **{"is_error": True, "is_unknown_tool": True, "is_broken": False, "is_repeat": False, "in_loop": False},
+        "code_calls": [],
     }
     assert [row["is_repeat"] for row in calls] == [False, False, True, True, True, False]
     assert (calls[-1]["arguments"], calls[-1]["result"], calls[-1]["is_broken"]) == ("oops", None, True)

@@ -15,7 +15,7 @@ from .wording import facts_only_in, terms
 FAILURES = {
     "loop": "ends in a loop",
     "image_value": "has a wrong value, where the right one is only in an image",
-    "wrong_value": "calls the right tool with another wrong value",
+    "wrong_value": "calls the right tool with a wrong value that is not from an image",
     "extra_action": "changes something that the passing run leaves alone",
     "missing_action": "leaves out a change that the passing run makes",
     "unknown": "has no passing run beside it, or no call differs in more than a minor way",

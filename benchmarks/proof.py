@@ -22,7 +22,7 @@ WORDS_OF_A_FAMILY = 2
 SEED = 0
 TRAINING = "--use_peft --lora_dropout 0 --learning_rate 1e-3 --gradient_accumulation_steps 2"
 ON_A_CPU = "--use_cpu --bf16 false --gradient_checkpointing false --eval_strategy no"
-REPLAY = "--temperature 0 --max-tokens 128"
+REPLAY = "--temperature 0 --max-reply-tokens 128"
 
 
 def held_out_scenarios(source: Path) -> list[str]:

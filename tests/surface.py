@@ -6,7 +6,7 @@ import inspect
 import typer
 
 import mm_toolsandbox_traces as mmts
-from mm_toolsandbox_traces.cli.app import _COMMANDS
+from mm_toolsandbox_traces.cli.app import make_app
 
 
 def parameters(function):
@@ -30,8 +30,5 @@ def names():
 
 
 def commands():
-    app = typer.Typer(add_completion=False)
-    for name, command in _COMMANDS.items():
-        app.command(name)(command)
-    found = typer.main.get_command(app).commands
+    found = typer.main.get_command(make_app()).commands
     return {name: [option for p in command.params for option in p.opts] for name, command in found.items()}

@@ -11,6 +11,7 @@ import typer
 from .. import __version__
 from ..problems import TraceError, TraceWarning, UsageError
 from . import comparing, demo, exporting, importing, inspecting, publishing, scoring
+from .help import Command
 from .terminal import note
 
 _COMMANDS: dict[str, Callable[..., None]] = {
@@ -18,18 +19,19 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "info": inspecting.info,
     "show": inspecting.show,
     "validate": inspecting.validate,
-    "build": publishing.build,
-    "push": publishing.push,
-    "export": exporting.export,
-    "import": importing.import_runs,
     "stats": comparing.stats,
     "report": comparing.report,
+    "export": exporting.export,
     "replay": scoring.replay,
     "score": scoring.score,
+    "import": importing.import_runs,
+    "build": publishing.build,
+    "push": publishing.push,
 }
 
 
-def main() -> None:
+def make_app() -> typer.Typer:
+    """Put the commands together."""
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -39,7 +41,12 @@ def main() -> None:
     )
     app.callback()(_root)
     for name, command in _COMMANDS.items():
-        app.command(name)(command)
+        app.command(name, cls=Command)(command)
+    return app
+
+
+def main() -> None:
+    """Run the command line."""
     # The libraries' own bars would fight with ours, or fill a log.
     os.environ.setdefault("HF_DATASETS_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
@@ -47,7 +54,7 @@ def main() -> None:
         warnings.simplefilter("always", TraceWarning)
         warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
         try:
-            app(prog_name="mmts")
+            make_app()(prog_name="mmts")
         except TraceError as error:
             note(f"error: {error}")
             sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 import mm_toolsandbox_traces as mmts
 
@@ -35,16 +35,19 @@ def stats(
     student: StudentOption = None,
     on_error: OnErrorOption = "raise",
     revision: RevisionOption = None,
+    in_full: Annotated[
+        bool, Option("--all", help="Also print pass@k, breakdowns, signals, tool errors and first differences.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Compare models: pass rates, paired differences, buckets, failure signals."""
+    """Compare models: pass rates, buckets and kinds of failure."""
     opened = _sources_named(sources, revision)
     with working("Reading"):
         document = mmts.stats(opened, student=student, on_error=on_error, revision=revision)
     if as_json:
         say_json(document)
     else:
-        say_statistics(document)
+        say_statistics(document, in_full=in_full)
 
 
 def report(

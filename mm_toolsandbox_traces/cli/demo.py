@@ -16,7 +16,7 @@ def demo(
         str | None, Option("--out", metavar="DIR", help="The folder for the report. Default: a new temporary one.")
     ] = None,
 ) -> None:
-    """Load the bundled, invented sample with its images, and write its report."""
+    """Load the bundled, invented sample, and write its report."""
     say(SAMPLE_NOTICE)
     with working("Loading"):
         steps = mmts.load_dataset(SAMPLE, "per_step_qwen", split="train", image_dir=SAMPLE_IMAGES)

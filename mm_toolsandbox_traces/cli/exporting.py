@@ -44,7 +44,10 @@ def export(
     tokenizer: Annotated[
         str | None, Option("--tokenizer", metavar="NAME", help="Report lengths in this model's tokens.")
     ] = None,
-    max_tokens: Annotated[int | None, Option("--max-tokens", metavar="N", help="Leave out what is longer.")] = None,
+    max_tokens: Annotated[
+        int | None,
+        Option("--max-row-tokens", "--max-tokens", metavar="N", help="Leave out what does not fit in a row this long."),
+    ] = None,
     image_dir: options.ImageDirOption = None,
     max_image_side: options.ImageSideOption = None,
     copy_images: options.CopyImagesOption = False,

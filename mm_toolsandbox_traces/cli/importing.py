@@ -35,7 +35,7 @@ def import_runs(
     ] = 1.0,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model if the folder has it.")] = False,
 ) -> None:
-    """Convert your own or other people's runs to the card's layout."""
+    """Convert runs from another harness to the dataset's layout."""
     with working("Importing"):
         result = mmts.import_runs(
             path, out=out, format=format, model=model, scenario_dir=scenario_dir, pass_at=pass_at, overwrite=overwrite

@@ -59,7 +59,10 @@ def show(
     revision: RevisionOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Print one run or step. Bad records elsewhere are always skipped."""
+    """Print one run or step.
+
+    Bad records elsewhere in the source are always skipped.
+    """
     opened = source_named(source, revision)
     with working("Searching"):
         row = find_row(opened, name)
@@ -77,7 +80,10 @@ def validate(
     revision: RevisionOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List every problem. Exit 1 if one is an error."""
+    """List every problem, with its place and what to do.
+
+    The command exits with 1 if one of them is an error.
+    """
     opened = source_named(source, revision)
     with working("Validating"):
         result = mmts.validate(opened, image_dir=image_dir, student=student, on_error=on_error)

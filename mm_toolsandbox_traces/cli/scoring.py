@@ -14,6 +14,8 @@ from . import options
 from .scores import say_scores
 from .terminal import counting, note, say, say_json, working
 
+_OWN_DEFAULT = "Default: that of the server or the model."
+
 
 def replay(
     source: options.SourceArgument,
@@ -35,10 +37,14 @@ def replay(
     ] = 1,
     concurrency: Annotated[int, Option("--concurrency", metavar="N", help="Runs to send at once.")] = 8,
     limit: Annotated[int | None, Option("--limit", metavar="N", help="Only the first N steps.")] = None,
-    temperature: Annotated[float | None, Option("--temperature", metavar="T", help="Default: the server's.")] = None,
-    top_p: Annotated[float | None, Option("--top-p", metavar="P", help="Default: the server's.")] = None,
-    max_tokens: Annotated[int | None, Option("--max-tokens", metavar="N", help="The longest reply.")] = None,
-    sampling_seed: Annotated[int | None, Option("--sampling-seed", metavar="N", help="The server's seed.")] = None,
+    temperature: Annotated[float | None, Option("--temperature", metavar="T", help=_OWN_DEFAULT)] = None,
+    top_p: Annotated[float | None, Option("--top-p", metavar="P", help=_OWN_DEFAULT)] = None,
+    max_tokens: Annotated[
+        int | None, Option("--max-reply-tokens", "--max-tokens", metavar="N", help="The longest reply to ask for.")
+    ] = None,
+    sampling_seed: Annotated[
+        int | None, Option("--sampling-seed", metavar="N", help="The seed for sampling replies.")
+    ] = None,
     thinking: Annotated[
         str,
         Option("--thinking", metavar="MODE", help="auto (as the recorded step), on, off, or server (send nothing)."),
@@ -99,7 +105,10 @@ def score(
     revision: options.RevisionOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Compare replies with the recorded steps. It is a proxy, not the benchmark."""
+    """Compare a model's replies with the recorded steps.
+
+    The score is a quick proxy, and not the benchmark.
+    """
     opened = options.source_named(source, revision)
     with working("Scoring"):
         document = mmts.score(opened, *predictions, on_error=on_error)

@@ -7,7 +7,7 @@ from ..analysis.failures import FAILURES
 from ..analysis.formatting import BUCKETS, caveats, decimal, p_value, size, span
 from ..analysis.signals import LABELS, SIZES
 from ..problems import counted
-from .terminal import say_line, say_section
+from .terminal import say, say_line, say_section
 
 Document = dict[str, Any]
 
@@ -16,17 +16,20 @@ _RUNS_SHOWN = 10
 _P_VALUE_WIDTH = len("<0.001")
 
 
-def say_statistics(document: Document) -> None:
-    """Print a line on the sources, and then each section that has something to show."""
+def say_statistics(document: Document, *, in_full: bool) -> None:
+    """Print the rates, the differences, the buckets and the kinds of failure. `in_full` adds the rest."""
     sources = ", ".join(document["sources"])
     if document["invented"]:
         sources += " (with invented data)"
     say_line(f"{sources}: {counted(len(document['runs']), 'run')} of {counted(document['scenarios'], 'scenario')}")
     _say_rates(document)
-    _say_pass_at_k(document)
     _say_differences(document)
     _say_buckets(document)
     _say_failures(document)
+    if not in_full:
+        say("\nAdd --all for pass@k, breakdowns, signals, tool errors and first differences.")
+        return
+    _say_pass_at_k(document)
     _say_breakdowns(document)
     _say_signals(document)
     _say_sizes(document)
@@ -100,7 +103,7 @@ def _say_failures(document: Document) -> None:
         counts = [failures[kind] for failures in by_model.values()]
         if any(counts):
             rows.append((kind, *counts))
-    say_section("KINDS OF FAILURE. They are a heuristic", ("failed runs", *by_model), rows)
+    say_section("KINDS OF FAILURE, by a heuristic", ("failed runs", *by_model), rows)
 
 
 def _say_breakdowns(document: Document) -> None:

@@ -141,7 +141,7 @@ def _check_request_options(
         if number is not None and not (isinstance(number, Real) and 0 <= float(number) < math.inf):
             raise UsageError(f"--{name} cannot be {number!r}. Give a number from 0.")
     if max_tokens is not None and not (isinstance(max_tokens, Integral) and max_tokens >= 1):
-        raise UsageError(f"--max-tokens cannot be {max_tokens!r}. Give a whole number from 1.")
+        raise UsageError(f"--max-reply-tokens cannot be {max_tokens!r}. Give a whole number from 1.")
     if not (isinstance(timeout, Real) and 0 < float(timeout) < math.inf):
         raise UsageError(f"--timeout cannot be {timeout!r}. Give a number of seconds, such as 600.")
     if not isinstance((extra_body or {}).get("chat_template_kwargs", {}), dict):

@@ -110,7 +110,9 @@ class Server:
         """Explain a failed connection. If the server has never answered, the call is likely at fault."""
         cause = self._without_key(str(error.__cause__ or error))
         if self._took_too_long(error):
-            return ServerFailed(f"A reply took over {self._timeout:g} seconds. Raise --timeout, or set --max-tokens.")
+            return ServerFailed(
+                f"A reply took over {self._timeout:g} seconds. Raise --timeout, or set --max-reply-tokens."
+            )
         if not _could_not_connect(error):
             return ServerFailed(f"{self.url} still drops the connection after {RETRIES} retries: {cause}.")
         if self._was_reached:

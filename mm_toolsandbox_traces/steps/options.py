@@ -69,9 +69,9 @@ class Options:
         if self.teacher is not None and self.bucket is None:
             raise UsageError("--teacher says whose buckets to use. Give --bucket too, or a config such as full_MODEL.")
         if self.max_tokens is not None and (type(self.max_tokens) is not int or self.max_tokens < 1):
-            raise UsageError(f"--max-tokens cannot be {self.max_tokens!r}. Give a number of tokens, such as 32768.")
+            raise UsageError(f"--max-row-tokens cannot be {self.max_tokens!r}. Give a number of tokens, such as 32768.")
         if self.max_tokens is not None and self.tokenizer is None:
-            raise UsageError("--max-tokens needs a tokenizer to count with. Give --tokenizer too.")
+            raise UsageError("--max-row-tokens needs a tokenizer to count with. Give --tokenizer too.")
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any], **fixed: Any) -> "Options":

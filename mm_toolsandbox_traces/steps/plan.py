@@ -46,7 +46,7 @@ CAUSES = {
     "no_reasoning": "it has no reasoning, and the harness asks with thinking on",
     "no_image": "its prompt shows an image that a tool made, which has no file",
     "duplicates": "an earlier step has the same prompt and reply",
-    "too_long": "it does not fit in --max-tokens",
+    "too_long": "it does not fit in --max-row-tokens",
     "left_out": "its run is left out",
     "no_pair": "it has no sampled reply that differs",
 }

@@ -161,6 +161,6 @@ def test_there_is_none_without_a_passed_run(tmp_path):
 
 
 def test_the_terminal_calls_it_a_heuristic(cli):
-    section = cli("stats", "sample").stdout.split("FIRST DIFFERENCE")[1]
+    section = cli("stats", "sample", "--all").stdout.split("FIRST DIFFERENCE")[1]
     assert "heuristic" in section
     assert "sample_chart 0 step 5: notes_search gpt6sol/1 step 5: notes_search" in " ".join(section.split())

@@ -147,7 +147,7 @@ def test_a_crash_is_a_failure_and_an_unjudged_run_is_left_out(tmp_path, cli):
     unjudged, qwen = mmts.stats(tmp_path)["models"].values()
     assert [qwen[key] for key in ("runs", "passes", "crashed", "unjudged", "stderr")] == [2, 1, 1, 1, None]
     assert (unjudged["pass_rate"], unjudged["pass_at_k"]["1"]) == (None, None)
-    printed = cli("stats", tmp_path).stdout
+    printed = cli("stats", tmp_path, "--all").stdout
     assert "qwen: 1 run without a verdict, left out" in printed
     assert "qwen: 1 run crashed" in printed
 
@@ -179,7 +179,7 @@ def test_the_command_prints_the_same_document_and_its_tables(cli, card):
 
 def test_control_codes_in_a_name_print_as_text(tmp_path, cli):
     path = write_jsonl(tmp_path / "runs.jsonl", [record(model="qwen\x1b[2J\nFAKE"), record("s2", "b")])
-    printed = cli("stats", path).stdout
+    printed = cli("stats", path, "--all").stdout
     assert "qwen\\x1b[2J\\nFAKE" in printed
     assert "\x1b" not in printed and "\nFAKE" not in printed
 

@@ -88,7 +88,7 @@ def test_an_empty_holdout_is_announced_and_not_trained_with(tmp_path):
         ("--holdout 1", "between 0 and 1"),
         ("--holdout nan", "between 0 and 1"),
         ("--max-tokens 5", "Give --tokenizer too"),
-        ("--max-tokens 0 --tokenizer x", "cannot be 0"),
+        ("--max-row-tokens 0 --tokenizer x", "cannot be 0"),
         ("--max-image-side 64", "--image-dir"),
         ("--to axolotl", "llamafactory, trl, swift, mmdu, atif"),
         ("--to atif per_step", "Use a full config"),

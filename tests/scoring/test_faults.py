@@ -115,7 +115,7 @@ def test_a_cut_that_the_server_hides_shows_in_the_count_of_tokens(replay, server
     [
         ({"timeout": -1}, "--timeout"),
         ({"temperature": math.nan}, "--temperature"),
-        ({"max_tokens": 0}, "--max-tokens"),
+        ({"max_tokens": 0}, "--max-reply-tokens"),
         ({"samples": 0}, "Leave out --url"),
         ({"extra_body": {"chat_template_kwargs": None}}, "--thinking server"),
         ({"url": "http://127.0.0.1:80OO/v1"}, "must look like"),

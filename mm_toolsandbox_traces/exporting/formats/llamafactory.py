@@ -29,7 +29,7 @@ _KTO_IMAGES = (
 )
 _LENGTH = (
     "LLaMA-Factory makes logits for every position, so by our estimate a row over 20,000 tokens does not fit an "
-    "80 GB GPU. Set --max-tokens, or use TRL or ms-swift."
+    "80 GB GPU. Set --max-row-tokens, or use TRL or ms-swift."
 )
 _MERGING = "The run leaves a LoRA adapter. The top of the recipe has the commands that merge it and serve it."
 _NOTES = (_OPENING, _LENGTH, _MERGING)

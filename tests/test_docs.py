@@ -1,55 +1,54 @@
-"""Runs the examples of each page in order, in an empty folder: Python blocks, and `mmts` lines of shell blocks."""
+"""The manual's examples give the output that it shows, and its links lead somewhere."""
 
 import re
-import runpy
-import shlex
 
 import pytest
 
+from scripts import reference
 from tests.conftest import ROOT
 
-from .scoring.server import Server
+from .manual import PAGES, check_examples, examples_of, name_of
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = r"(?ms)^(<!-- not run: [^\n]+ -->\n)?```(python|bash)\n(.*?)^```"
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with Server() as running:
-        yield running
+each_page = pytest.mark.parametrize("page", PAGES, ids=name_of)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run(page, cli, server, tmp_path, monkeypatch):
+def links_of(page):
+    """Each link inside the repository, as the file and the section that it names."""
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    return [((page.parent / target).resolve() if target else page, section) for target, section in links]
+
+
+def sections_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples_of(page)], ids=name_of)
+def test_the_examples_give_the_output_shown(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for excuse, language, code in re.findall(BLOCK, page.read_text(encoding="utf-8")):
-        if language == "python":
-            compiled = compile(code, page.name, "exec")
-            if not excuse:
-                exec(compiled, names)
-        elif not excuse:
-            for line in re.findall(r"(?m)^mmts (.*)", code.replace("\\\n", " ")):
-                done = cli(*shlex.split(line.replace("http://localhost:8000/v1", server.url), comments=True))
-                assert done.returncode == 0, f"mmts {line}\n{done.stderr}"
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    check_examples(page, cli)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@each_page
+def test_every_output_is_that_of_an_example_that_runs(page):
+    run = [example for example in examples_of(page) if not (example.comment or "").startswith("not run")]
+    assert page.read_text(encoding="utf-8").count("```text") == sum(bool(example.output) for example in run)
+
+
+@each_page
 def test_the_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-    assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text(encoding="utf-8")
+    for target, section in links_of(page):
+        assert target.exists(), target
+        assert not section or section in sections_of(target), (target, section)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_links_name_real_sections(page):
-    for target, section in re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", page.read_text(encoding="utf-8")):
-        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / target if target else page).read_text(encoding="utf-8"))
-        assert section in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], target
+def test_every_page_is_in_a_table_of_contents():
+    tables = [ROOT / "README.md", ROOT / "docs/reference/README.md"]
+    assert set(PAGES[1:]) <= {target for table in tables for target, _ in links_of(table)}
 
 
-def test_the_reference_is_that_of_the_docstrings():
-    script = runpy.run_path(str(ROOT / "scripts/reference.py"))
-    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "Run python scripts/reference.py"
+@pytest.mark.parametrize("name", reference.PAGES)
+def test_the_generated_pages_are_up_to_date(name):
+    written = (reference.FOLDER / name).read_text(encoding="utf-8")
+    assert written == reference.PAGES[name](), "Run python -m scripts.reference"

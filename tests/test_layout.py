@@ -1,4 +1,4 @@
-"""The package keeps the layout that docs/development.md describes."""
+"""The package keeps the layout that docs/about/architecture.md describes."""
 
 import ast
 import re
@@ -34,7 +34,12 @@ def modules_that_spell(pattern):
 
 
 def test_imports_point_down_the_layout():
-    table = (ROOT / "docs/development.md").read_text(encoding="utf-8").partition("## Layout")[2].partition("\n## ")[0]
+    table = (
+        (ROOT / "docs/about/architecture.md")
+        .read_text(encoding="utf-8")
+        .partition("## Layout")[2]
+        .partition("\n## ")[0]
+    )
     rows = [re.findall(r"`(\w+)", cell) for cell in re.findall(r"(?m)^\| (`[^|]*)", table)]
     level = {name: number for number, row in enumerate(rows) for name in row} | {"__init__": len(rows)}
     upwards = [

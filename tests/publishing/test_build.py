@@ -28,7 +28,7 @@ for name in sys.argv[2:] or datasets.get_dataset_config_names(folder):
     result[name] = {split: rows.to_list() for split, rows in loaded.items()}
     assert {split: list(rows) for split, rows in streamed.items()} == result[name], name
 print(json.dumps(result), flush=True)
-os._exit(0)  # after a plain Parquet stream, Python's own exit may abort: see docs/publishing.md
+os._exit(0)  # after a plain Parquet stream, Python's own exit may abort: see docs/reference/hub.md
 """
 
 

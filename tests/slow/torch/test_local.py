@@ -1,6 +1,5 @@
 """`replay` without a server, on the stand-in for Qwen3.5."""
 
-import re
 import shutil
 
 import pytest
@@ -8,7 +7,6 @@ import torch
 from transformers import AutoModelForImageTextToText, Qwen3_5ForConditionalGeneration
 
 import mm_toolsandbox_traces as mmts
-from tests.conftest import ROOT
 from tests.invented import call, read_jsonl, record, turns, write_dataset
 from tests.shapes import TOOLS
 from tests.slow.tiny import VOCABULARY, write_tiny_text_model
@@ -86,12 +84,3 @@ def test_mistakes_say_what_to_do(replay, tmp_path):
         replay(model=tmp_path)
     with pytest.raises(mmts.UsageError, match="has images"):
         replay(model=VOCABULARY)
-
-
-def test_the_guide_lists_the_steps_that_surprise_most(cli, qwen_folder, tmp_path, monkeypatch, capsys):
-    guide = (ROOT / "docs/guide.md").read_text(encoding="utf-8").partition("surprise the student")[2]
-    monkeypatch.chdir(tmp_path)
-    command = re.search(r"(?m)^mmts (.*)", guide)[1].split()
-    assert cli(*command, "--model", qwen_folder, "--limit", 2).returncode == 0
-    exec(re.search(r"(?s)```python(.*?)```", guide)[1], {})
-    assert "per_token" in capsys.readouterr().out

@@ -19,7 +19,6 @@ import torch
 from transformers import AutoProcessor, AutoTokenizer
 
 import mm_toolsandbox_traces as mmts
-from tests.conftest import ROOT
 from tests.invented import call, read_jsonl, record, turns, write_dataset
 from tests.shapes import TOOLS
 from tests.slow.served import spans_with_loss
@@ -131,13 +130,12 @@ def test_training_raises_the_score(tmp_path, server_url):
     assert counted(thought) == last_lengths != served_lengths
 
 
-def test_the_guides_training_command(cli, tmp_path, monkeypatch):
-    guide = (ROOT / "docs/guide.md").read_text(encoding="utf-8")
+def test_the_training_command_that_an_export_prints(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert cli(*re.search(r"(?m)^mmts (export .*)", guide)[1].split()).returncode == 0
+    summary = cli("export", "sample", "--stage", "sft", "--to", "trl", "--holdout", 0.25, "--out", "sft").stdout
     options = ["--model_name_or_path", write_tiny_qwen(tmp_path / "model", qwen_template()), "--max_steps", "1"]
     options += ["--gradient_accumulation_steps", "1", "--eval_strategy", "no"]
-    command = [sys.executable, *re.search(r"(?m)^python (.*)", guide)[1].split(), *options]
+    command = [sys.executable, *re.search(r"To train: python (.*)", summary)[1].split(), *options]
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     adapter = tmp_path / "sft/checkpoints/sft"
     check_merged(tmp_path / "model", adapter, adapter / "merged")

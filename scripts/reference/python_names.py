@@ -1,18 +1,18 @@
-"""Write docs/reference.md from the docstrings of the public names."""
+"""Make the page on the public names from their docstrings."""
 
 import dataclasses
 import inspect
 import re
-from pathlib import Path
+import textwrap
 
 import mm_toolsandbox_traces as mmts
 
-PAGE = Path(__file__).parent.parent / "docs/reference.md"
+_LONGEST_LINE = 100
 HEAD = """\
-# Reference
+# Python
 
-The names of `import mm_toolsandbox_traces as mmts`. This page is made from their docstrings. For the commands, run
-`mmts COMMAND --help`. `SAMPLE` and `SAMPLE_IMAGES` are the folders of the bundled, invented sample and of its images.
+This page lists the names of `import mm_toolsandbox_traces as mmts`, and is made from their docstrings.
+`SAMPLE` and `SAMPLE_IMAGES` are the folders of the bundled, invented sample and of its images.
 """
 
 
@@ -25,7 +25,7 @@ def page() -> str:
 def _section(name: str, value: object) -> str:
     parts = [f"## `{name}`"]
     if inspect.isfunction(value) or ("__init__" in vars(value) and not dataclasses.is_dataclass(value)):
-        parts.append(f"`{_signature(name, value)}`")
+        parts.append(f"```\n{_signature(name, value)}\n```")
     assert value.__doc__ and not value.__doc__.startswith(f"{name}("), f"{name} has no docstring"
     parts.append(_markdown(inspect.cleandoc(value.__doc__)))
     if dataclasses.is_dataclass(value):
@@ -35,7 +35,8 @@ def _section(name: str, value: object) -> str:
 
 def _signature(name: str, function: object) -> str:
     parameters = [each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values()]
-    return f"{name}{inspect.Signature(parameters)}"
+    signature = f"{name}{inspect.Signature(parameters)}"
+    return textwrap.fill(signature, _LONGEST_LINE, subsequent_indent="    ", break_on_hyphens=False)
 
 
 def _markdown(text: str) -> str:
@@ -51,7 +52,3 @@ def _members(kind: type) -> list[str]:
         if not name.startswith("_") and (isinstance(member, property | classmethod) or inspect.isfunction(member)):
             said[name if isinstance(member, property) else f"{name}()"] = " ".join((member.__doc__ or "").split())
     return [f"- `{name}`: {text}" if text else f"- `{name}`" for name, text in said.items()]
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")

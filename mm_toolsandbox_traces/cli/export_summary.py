@@ -9,6 +9,7 @@ from ..exporting.formats.target import ChatFormat, ViewerFormat
 from ..exporting.manifest import ConfigManifest, Manifest, Steps
 from ..problems import counted
 from ..steps.plan import CAUSES
+from ..templates import qwen35
 from .terminal import say, say_table
 
 _REASONS_SHOWN = 10
@@ -56,6 +57,7 @@ def say_summary(manifest: Manifest, out: Path) -> None:
     for done in configs.values():
         if isinstance(target, ChatFormat) and target.recipe:
             say(f"To train: {target.recipe.runner} {shlex.quote(str(out / done.files[-1]))}{target.recipe.options}")
+            say(f"  Unless you name another model, that trains {qwen35.MODEL}, which needs a GPU.")
         if done.steps and done.steps.held_out:
             say(f"To score: mmts replay SOURCE --like {shlex.quote(str(out))} --model CHECKPOINT --out DIR")
         if isinstance(target, ViewerFormat) and target.advice:
@@ -67,9 +69,10 @@ def _say_stage(done: ConfigManifest, steps: Steps) -> None:
     say(f"{done.files[0]}: {counted(steps.trained, 'step')} in {counted(done.rows_out, 'row')}")
     if done.rows_holdout:
         say(f"{done.files[1]}: {counted(steps.held_out, 'step')} in {counted(done.rows_holdout, 'row')}")
-    say(f"They come from {runs:,} of the {counted(done.rows_in, 'run')} read.")
+    say(f"They come from {counted(runs, 'selected run')}, out of {done.rows_in:,}.")
     if done.cost and done.config != "grpo":
-        say(f"One pass processes {done.cost.processed:,} {done.cost.unit}: {done.cost.ratio} for each one with loss.")
+        cost = done.cost
+        say(f"One epoch reads {cost.processed:,} {cost.unit}, which is {cost.ratio} times those that are trained on.")
     _say_reasons("Skipped", "step", Counter({f"{cause} ({CAUSES[cause]})": n for cause, n in steps.skipped.items()}))
 
 

@@ -50,8 +50,12 @@ ToolsOption = Annotated[
     Option("--tools", metavar="MODE", help="Which tools a step lists: discovered (so far), or listed (all)."),
 ]
 SkipOption = Annotated[
-    str | None,
-    Option("--skip", metavar="LIST", help="Steps to skip: any of errors,loops,broken,empty,nulls,duplicates, or none."),
+    list[str] | None,
+    Option(
+        "--skip",
+        metavar="LIST",
+        help="Steps to skip, in place of the default: any of errors,loops,broken,empty,nulls,duplicates, or none.",
+    ),
 ]
 PassedOption = Annotated[bool, Option("--passed", help="Only runs that passed.")]
 FailedOption = Annotated[bool, Option("--failed", help="Only runs that failed.")]
@@ -81,6 +85,8 @@ def given(arguments: dict[str, Any], *own: str) -> dict[str, Any]:
     """Turn a command's `locals()` into the keywords of its function, without those left out and the command's `own`."""
     others = ("source", "revision", "as_json", *own)
     keywords = {name: value for name, value in arguments.items() if value is not None and name not in others}
+    if "skip" in keywords:
+        keywords["skip"] = ",".join(keywords["skip"])  # the flag may be repeated
     held_out_scenarios = keywords.pop("holdout_scenario", None)
     if held_out_scenarios:
         if "holdout" in keywords:

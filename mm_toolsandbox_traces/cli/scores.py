@@ -23,7 +23,7 @@ def say_scores(document: Document, *, in_full: bool) -> None:
     source = document["source"]
     if document["invented"]:
         source += " (invented)"
-    say_line(f"{source}: {counted(document['steps'], 'step')}")
+    say_line(f"{source} has {counted(document['steps'], 'step')} in all")
     files = document["predictions"]
     _say_coverage(files)
     _say_rates(files, document["differences"])
@@ -45,7 +45,7 @@ def _say_coverage(files: list[Document]) -> None:
     for file in files:
         counts = [file.get(name) for name in _COUNTS]
         rows.append((file["name"], *counts))
-    say_section("COVERED", ("file", *names), rows)
+    say_section("STEPS SCORED", ("file", *names), rows)
 
 
 def _say_rates(files: list[Document], pairs: list[Document]) -> None:
@@ -61,8 +61,10 @@ def _say_rates(files: list[Document], pairs: list[Document]) -> None:
     for pair in pairs:
         if pair["action_match"] is not None:
             rows += _with_intervals(f"{pair['name']} - {pair['minus']}", pair, "+")
-    legend = "action_match and similarity are over all steps, and the others over the steps that make calls."
-    say_section("RATES", ("", "steps", *RATES), rows, legend)
+    legend = ["action_match and similarity are over all steps, and the others over the steps that make calls."]
+    if any(file["scenarios"] == 1 for file in files):
+        legend.append("An interval needs steps from at least two scenarios.")
+    say_section("RATES", ("", "steps", *RATES), rows, *legend)
 
 
 def _with_intervals(name: str, figures: Document, sign: str = "") -> list[Sequence[object]]:

@@ -89,7 +89,8 @@ def replay(
     except KeyboardInterrupt:
         note("Stopped. The replies so far are saved: run the same command to go on.")
         raise Exit(130) from None
-    say(f"{counted(done.steps, 'step')}: {done.asked:,} new, {done.resumed:,} already saved, {done.errors:,} refused.")
+    replies = f"{done.asked:,} new, {done.resumed:,} already saved, {done.errors:,} saved as an error"
+    say(f"{counted(done.steps, 'step')}: {replies}.")
     say(f"To score: mmts score {shlex.quote(source)} {shlex.quote(str(done.path))}")
 
 

@@ -18,6 +18,7 @@ from ..steps.plan import Plan, make_plan
 from ..templates import qwen35
 from ..training.examples import ExampleMaker
 from ..training.lengths import TokenCounter
+from .checkpoints import seen_by_checkpoints, warn_of_checkpoints
 from .formats import TARGETS
 from .formats.target import OUR_WORDS, ChatFormat, Target, ViewerFormat
 from .holdout_log import HoldoutLog
@@ -101,6 +102,7 @@ def export(
     maker = ExampleMaker(plan, token, is_collated=is_collated)
     manifest = _new_manifest(plan, to, maker.counter)
     holdout_log = HoldoutLog() if stage and plan.holdout else None
+    seen = seen_by_checkpoints(out, plan.holdout)
 
     with atomic_folder(out, "export") as output:
         if stage and isinstance(target, ChatFormat):
@@ -128,6 +130,7 @@ def export(
         warn(f"{tokenizer} is of another family than Qwen3.5, whose markup the rows have. {FOR_OTHER_FAMILIES}")
     if holdout_log:
         holdout_log.warn()
+    warn_of_checkpoints(output.target, seen)
     return manifest
 
 

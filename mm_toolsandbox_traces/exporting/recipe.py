@@ -13,6 +13,7 @@ from ..jsontext import dumps
 from ..output import Output
 from ..sources.sample import SAMPLE_NOTICE
 from ..templates import qwen35
+from .checkpoints import CHECKPOINTS
 from .formats.target import Recipe
 from .manifest import Manifest
 from .serving import vllm_options
@@ -43,7 +44,7 @@ def write_recipes(output: Output, recipe: Recipe, manifest: Manifest, per_step: 
         text = templates.get_template(f"{recipe.template}.jinja").render(
             name=stem,
             folder=str(output.target),
-            checkpoints=str(output.target / "checkpoints" / stem),
+            checkpoints=str(output.target / CHECKPOINTS / stem),
             qwen35=qwen35,
             template_wording=inspect.getsource(qwen35.template_wording),
             per_step=name in per_step,

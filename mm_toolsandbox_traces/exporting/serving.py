@@ -50,6 +50,6 @@ def _thinking_note(steps: Steps) -> str:
     if not without:
         return "Serve with thinking on (enable_thinking=true): every step has reasoning."
     return (
-        f"{counted(steps.with_reasoning, 'step')} with reasoning train the mode with thinking on, and {without:,} "
-        "without train the mode with thinking off. To train one mode, name one teacher or add --reasoning drop."
+        f"{counted(steps.with_reasoning, 'step')} with reasoning are trained with thinking on, and {without:,} "
+        "without it with thinking off. To train only one mode, name one teacher or add --reasoning drop."
     )

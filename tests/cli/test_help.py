@@ -1,5 +1,6 @@
 """The help of the commands, and what they print by default."""
 
+import json
 import shlex
 
 import pytest
@@ -42,3 +43,9 @@ def test_stats_fits_one_screen_and_all_adds_the_rest(cli):
     assert len(short) <= 40
     assert long[: len(short) - 1] == short[:-1]
     assert any(line.startswith("FAILURE SIGNALS") for line in long[len(short) :])
+
+
+def test_a_repeated_skip_adds_to_the_list(cli, tmp_path):
+    flags = ["--skip", "errors,loops", "--skip", "nulls", "--json"]
+    printed = cli("export", "sample", "--stage", "sft", "--to", "trl", "--out", tmp_path, *flags).stdout
+    assert set(json.loads(printed)["options"]["skip"]) == {"errors", "loops", "nulls"}

@@ -164,3 +164,15 @@ def test_tokenizer_without_transformers_says_how_to_get_it(monkeypatch, tmp_path
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(mmts.TraceError, match="pip install transformers"):
         mmts.export(mmts.SAMPLE, to="trl", out=tmp_path, tokenizer="name")
+
+
+def test_a_new_holdout_beside_checkpoints_warns_of_what_they_may_have_seen(tmp_path):
+    def export(*holdout):
+        mmts.export(mmts.SAMPLE, "full_opus", to="trl", holdout=holdout, image_dir=mmts.SAMPLE_IMAGES, out=tmp_path)
+
+    export("sample_chart")
+    export("sample_hours", "sample_parking")
+    (tmp_path / "checkpoints").mkdir()
+    export("sample_hours")
+    with pytest.warns(mmts.TraceWarning, match="may have been trained on 1 scenario .* such as sample_chart"):
+        export("sample_hours", "sample_chart")

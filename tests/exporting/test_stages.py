@@ -160,7 +160,7 @@ def test_the_context_flags_work_without_a_stage(tmp_path):
 def test_the_summary(cli, tmp_path):
     common = ["--to", "swift", "--out", tmp_path]
     text = cli("export", "sample", "full_opus", "--stage", "sft", *common).stdout
-    assert "characters" in text and "for each one with loss" in text and "Serve with thinking off" in text
+    assert "characters" in text and "those that are trained on" in text and "Serve with thinking off" in text
     assert "--stage sft would train the steps of per_step on about" in cli("export", "sample", *common).stdout
 
 

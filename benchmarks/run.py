@@ -12,8 +12,13 @@ import platform
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
+
+
+def measure(name: str, replica: Path, work: Path) -> list[tuple[str, str, str]]:
+    return list(importlib.import_module(name).measure(replica, work))
 
 
 def main() -> None:
@@ -26,8 +31,9 @@ def main() -> None:
             [sys.executable, Path(__file__).with_name("replica.py"), replica, "--images", "full"], check=True
         )
         for name in sys.argv[1:] or ("loading", "exporting", "images", "reporting"):
-            with tempfile.TemporaryDirectory(dir=folder) as work:
-                for row in importlib.import_module(name).measure(replica, Path(work)):
+            # Each gets a new process, because a command's peak memory is at least that of the process that starts it.
+            with tempfile.TemporaryDirectory(dir=folder) as work, ProcessPoolExecutor(1) as process:
+                for row in process.submit(measure, name, replica, Path(work)).result():
                     print(f"| {' | '.join(row)} |", flush=True)
 
 

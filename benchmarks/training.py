@@ -63,7 +63,7 @@ def measure(replica: Path, work: Path) -> list[tuple[str, str, str]]:
 
 def _per_step_tokens(source: Path, configs: list[str], model: Path, images: dict) -> int:
     """As `export --tokenizer` counts each row, which a test holds equal to TRL's own count."""
-    counter, total = TokenCounter(str(model), None), 0
+    counter, total = TokenCounter(str(model), None, is_collated=False), 0
     paths = ImagePaths(open_source(source), images.get("image_dir"), images.get("max_image_side"))
     for trace in (trace for config in configs for trace in mmts.read_traces(source, config) if trace.meta["pass"]):
         chat = to_chat(trace, [trace.step])

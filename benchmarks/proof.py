@@ -1,7 +1,7 @@
 """Train SmolLM2-135M-Instruct on ToolSandbox runs with the guide's commands, and score it before and after.
 
 Run `python benchmarks/proof.py FOLDER` in the TRL environment of `.ci/trainers`, with MMTS_REAL_DATA set. It takes
-about two hours on one core. If it is stopped, the same command goes on.
+about three hours on one core. If it is stopped after the training, the same command goes on from there.
 """
 
 import os

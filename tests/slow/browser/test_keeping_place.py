@@ -69,12 +69,17 @@ def test_differences_and_p_values_show_beside_long_model_names(page, tmp_path):
 
 
 def test_previous_and_next_keep_their_places_on_a_phone(page, site):
+    def places():
+        return page.locator("nav [rel]").evaluate_all("(all) => all.map((a) => a.getBoundingClientRect().toJSON())")
+
     page.set_viewport_size({"width": 400, "height": 800})
     page.goto(f"{site}/scenarios/sample_chart.html")
-    place = box(page, "[rel=next]")
-    for name in ("sample_hours", "sample_parking", "sample_receipts", "sample_receipts"):
-        page.mouse.click(place["x"] + 10, place["y"] + 10)
-        expect(page.locator("h1")).to_contain_text(name)
+    on_first_page = places()
+    for name in ("sample_hours", "sample_parking", "sample_receipts"):
+        page.get_by_role("link", name="Next").click()
+        page.wait_for_url(f"**/{name}.html", wait_until="load")  # a page has its title before it has its styles
+        assert places() == on_first_page
+    expect(page.locator("[rel=next]")).to_be_hidden()
 
 
 def test_one_key_leads_to_the_mark(page, airline):

@@ -136,4 +136,4 @@ def test_every_page_of_real_traces_draws_all_its_steps(page, real, tmp_path):
     for (scenario, model, rep), count in steps.items():
         if model == "qwen3_8b":
             page.goto(f"{index.parent.as_uri()}/scenarios/{scenario}.html#a=gpt4o/3&b={model}/{rep}")
-            assert page.locator(".step").count() == count + steps[scenario, "gpt4o", 3]
+            expect(page.locator(".step")).to_have_count(count + steps[scenario, "gpt4o", 3])

@@ -45,7 +45,7 @@ def server_url(tmp_path_factory):
         [*command, "--device", "cpu"], cwd=folder, env=os.environ | {"HF_HUB_OFFLINE": "1"}
     ) as server:
         try:
-            for _ in range(600):
+            for _ in range(3600):  # in CI it starts in the processor time that other tests leave
                 assert server.poll() is None
                 with suppress(OSError), opener.open(f"http://127.0.0.1:{port}/health"):
                     break

@@ -70,7 +70,7 @@ def test_differences_and_p_values_show_beside_long_model_names(page, tmp_path):
 
 def test_previous_and_next_keep_their_places_on_a_phone(page, site):
     def places():
-        return page.locator("nav [rel]").evaluate_all("(all) => all.map((a) => a.getBoundingClientRect().toJSON())")
+        return box(page, "[rel=prev]"), box(page, "[rel=next]")
 
     page.set_viewport_size({"width": 400, "height": 800})
     page.goto(f"{site}/scenarios/sample_chart.html")
@@ -78,6 +78,7 @@ def test_previous_and_next_keep_their_places_on_a_phone(page, site):
     for name in ("sample_hours", "sample_parking", "sample_receipts"):
         page.get_by_role("link", name="Next").click()
         page.wait_for_url(f"**/{name}.html", wait_until="load")  # a page has its title before it has its styles
+        expect(page.locator("h1")).to_contain_text(name)
         assert places() == on_first_page
     expect(page.locator("[rel=next]")).to_be_hidden()
 

@@ -5,13 +5,9 @@ import os
 import re
 import runpy
 import shutil
-import socket
 import subprocess
 import sys
-import time
-import urllib.request
 import warnings
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -21,6 +17,7 @@ from transformers import AutoProcessor, AutoTokenizer
 import mm_toolsandbox_traces as mmts
 from tests.invented import call, read_jsonl, record, turns, write_dataset
 from tests.shapes import TOOLS
+from tests.slow.loopback import free_port, wait_until_healthy
 from tests.slow.served import spans_with_loss
 from tests.slow.tiny import VOCABULARY, qwen_template, write_tiny_qwen
 from tests.slow.trained import check_merged
@@ -37,19 +34,13 @@ def no_proxy(monkeypatch):
 def server_url(tmp_path_factory):
     """`transformers serve`, which loads whichever folder a request names."""
     folder = tmp_path_factory.mktemp("server")
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [Path(sys.executable).with_name("transformers"), "serve", "--host", "127.0.0.1", "--port", str(port)]
     with subprocess.Popen(
         [*command, "--device", "cpu"], cwd=folder, env=os.environ | {"HF_HUB_OFFLINE": "1"}
     ) as server:
         try:
-            for _ in range(3600):  # in CI it starts in the processor time that other tests leave
-                assert server.poll() is None
-                with suppress(OSError), opener.open(f"http://127.0.0.1:{port}/health"):
-                    break
-                time.sleep(0.5)
+            wait_until_healthy(server, port)
             yield f"http://127.0.0.1:{port}/v1"
         finally:
             server.kill()

@@ -3,12 +3,9 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
-import time
 import urllib.request
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -20,6 +17,7 @@ import mm_toolsandbox_traces as mmts
 from tests import benchmark
 from tests.invented import record, turns, write_dataset
 from tests.scoring.server import Server
+from tests.slow.loopback import free_port, wait_until_healthy
 from tests.slow.served import spans_with_loss
 from tests.slow.tiny import qwen_template, qwen_vocabulary, write_tiny_qwen
 
@@ -65,8 +63,7 @@ def render(model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("export")
     source, options = benchmark.write_run(folder, "card")
     command = mmts.export(source, stage="sft", to="trl", out=folder / "out", **options).serving[-1]
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     program = Path(sys.executable).with_name("vllm")
     command = command.replace(
         "vllm serve CHECKPOINT", f"{program} launch render {model} --host 127.0.0.1 --port {port}"
@@ -81,11 +78,7 @@ def render(model, tmp_path_factory):
 
     with subprocess.Popen(command, shell=True, env=os.environ | quiet, start_new_session=True) as server:
         try:
-            for _ in range(3600):
-                assert server.poll() is None
-                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
-                    break
-                time.sleep(0.5)
+            wait_until_healthy(server, port)
             yield tokens_of
         finally:
             os.killpg(server.pid, signal.SIGKILL)  # it does not end on SIGTERM

@@ -22,6 +22,10 @@ COLUMNS = ("id", *FLAT_META_KEYS, "step", "image", "system", "tools", "conversat
 # What a row has no column for stands in its `extra`, under these keys.
 NO_LOSS = "/mmts/no_loss"
 """The numbers of the steps that are marked as not to be trained on."""
+FLAGGED = "/mmts/flagged"
+"""The results that the source flags as errors: for each, the number of its step and its position there."""
+UNJUDGED = "/mmts/unjudged"
+"""On an imported run that has no verdict, though its benchmark has a judge."""
 UNPLACED = "/mmts/unplaced"
 """On a step whose run has images and placeholders that differ in number: both numbers."""
 KEEPS_REASONING = "/mmts/keeps_reasoning"
@@ -128,16 +132,16 @@ class Trace:
 
 
 def row_turns(dialogue: Dialogue, image_count: int, extra: dict[str, Any]) -> list[Turn]:
-    """Return the user turns and steps of a row. The loss marks move from `extra` to the steps."""
+    """Return the user turns and steps of a row, with its marks. Those on loss move from `extra` to the steps."""
     turns = dialogue.grouped()
     if image_count and not dialogue.placeholders:
         _open_first_user_turn(turns, IMAGE_MARKER * image_count)
-    if isinstance(extra.get(NO_LOSS), list):
-        without_loss = extra.pop(NO_LOSS)
-        positions = [position for position, turn in enumerate(turns) if isinstance(turn, Step)]
-        for number, (position, step) in enumerate(zip(positions, steps_of(turns), strict=True)):
-            if number in without_loss:
-                turns[position] = replace(step, loss=False)
+    without_loss = extra.pop(NO_LOSS) if isinstance(extra.get(NO_LOSS), list) else []
+    flagged = extra[FLAGGED] if isinstance(extra.get(FLAGGED), list) else []
+    if without_loss or flagged:
+        for number, step in enumerate(steps_of(turns)):
+            step.loss = number not in without_loss
+            step.flagged = [position for position in range(len(step.results)) if [number, position] in flagged]
     return turns
 
 

@@ -50,6 +50,8 @@ class Step:
     """Its place among the steps of its trace, from 0."""
     images: list[str] = field(default_factory=list, compare=False, repr=False)
     """The paths of the images that arrived since the step before."""
+    flagged: list[int] = field(default_factory=list, compare=False, repr=False)
+    """The positions of the results that the source flags as errors, whatever their words."""
 
     @property
     def pairs(self) -> list[tuple[Call, str | None]]:

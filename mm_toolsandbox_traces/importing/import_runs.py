@@ -10,6 +10,7 @@ from pathlib import Path
 from ..output import atomic_folder, file_name
 from ..problems import Problem, TraceError, UsageError, counted, one_for_each_cause, warn
 from ..sources.configs import pick
+from ..trace import UNJUDGED
 from .detection import FORMATS, describe_unknown, detect_format
 from .imported_run import ImportOptions
 from .input_files import InputReader
@@ -67,6 +68,8 @@ def import_runs(
     with atomic_folder(out, "import", update=True) as output, ExitStack() as open_files:
         writer = RunWriter(output, reader, open_files, overwrite)
         for run in FORMATS[format].read(source, options, reader):
+            if run.trace and run.passed is None and FORMATS[format].has_judge:
+                run.trace.extra[UNJUDGED] = True
             writer.add(run, model or _model_name(run.model, format))
         if not (writer.counts and writer.has_records):
             raise _nothing_to_import(source, reader, writer, was_detected=detected is not None)

@@ -1,6 +1,5 @@
 """What an import format is, and what it hands over: a run."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -65,10 +64,5 @@ class ImportFormat:
     """Which of `scenario_dir` and `pass_at` it takes."""
     names_models: bool = False
     """Whether its files can say which model made a run."""
-
-
-def verdict_for(score: float | None, pass_at: float) -> bool | None:
-    """Return whether the score is a pass, or None if there is no score. NaN is no score."""
-    if score is None or math.isnan(score):
-        return None
-    return score >= pass_at
+    has_judge: bool = False
+    """Whether its runs are a benchmark's, so that one without a verdict may well have failed."""

@@ -165,7 +165,6 @@ class ContentReader:
         result = Message("observation", call_id=part.get("tool_use_id", part.get("call_id")))
         if part.get("is_error"):
             result.extra["is_error"] = True
-            self.warn(path, "`is_error` is kept in `extra`. Only a result's text makes it count as an error.")
         return self.read(result, content, path)
 
     def _keep_unread(self, message: Message, part: dict[str, Any], path: str) -> None:

@@ -1,6 +1,6 @@
 """Between the flat turns that a record stores and the user turns and steps of a `Trace`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ..turns import IMAGE_MARKER, Call, Step, Tool, Turn, UserTurn
 from .replies import reply_turns, split_action, split_reasoning
@@ -67,6 +67,17 @@ class Dialogue:
             if len(results) == 1 and "\n" in results[0]:
                 return (*self._joined, len(self.step_ends) - 1)
         return self._joined
+
+    def places_of_results(self, positions: Collection[int]) -> list[list[int]]:
+        """For each of these flat turns that is a step's result, return that step's number and the result's position."""
+        places = []
+        for number, (end, _) in enumerate(self.step_ends):
+            position = end
+            while position < len(self.flat_turns) and self.flat_turns[position]["from"] == "observation":
+                if position in positions:
+                    places.append([number, position - end])
+                position += 1
+        return places
 
     def _add_calls(self, reasoning: str, text: str, calls: list[Call]) -> None:
         """Calls alone join the open step, unless its results have come. Anything new beside them is a new step."""

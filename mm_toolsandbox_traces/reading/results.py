@@ -26,6 +26,13 @@ _HEADLESS_TRACEBACK = r'File \\?"[^\n]{0,300}?", line \d(?s:.{0,4000}?)(?:\n|\\n
 _ERROR_OPENING = re.compile(rf'\s{{0,9}}(?:"?{_ERROR_LABEL}|{_ERROR_KEY}|"?\s{{0,9}}{_HEADLESS_TRACEBACK})')
 _ERROR_ANYWHERE = rf"(?<![\w.]){_ERROR_LABEL}|{_ERROR_KEY}|{_HEADLESS_TRACEBACK}"
 
+_WRAPPER_OPENING = re.compile(r"\s{0,9}[\[{<]")
+_WORDS_OF_ERRORS = ("rror", "ERROR", "Exception", "blocked")
+_TAG = re.compile(r"\s{0,9}<(?P<name>\w{1,40})>")  # `<tool_use_error>`, `<output>`
+_FLAG_KEYS = ("is_error", "isError", "error")
+_OUTPUT_KEYS = ("content", "text", "output", "result", "results", "observation", "message", "stdout", "stderr")
+_WRAPPER_KEYS = frozenset((*_OUTPUT_KEYS, *_FLAG_KEYS, "type", "name", "status", "success", "exit_code"))
+
 # What follows a result for each image that it shows: `Image2: <ImageHere>.`
 _SHOWN_IMAGE = rf"(?:Image\d+: ?)?{IMAGE_MARKER}\.?"
 _BETWEEN_TAGGED = rf"\n?{qwen35.END_RESULT}\s*{qwen35.RESULT}\n?"
@@ -50,19 +57,20 @@ def has_joined_result(step: Step) -> bool:
 
 
 def is_error(result: str | None) -> bool:
-    """Tell whether a tool's result opens like an error, or holds a traceback."""
+    """Tell whether a tool's result opens like an error, be it behind a harness's wrapper, or holds a traceback."""
     if result is None:
         return False
-    if _ERROR_OPENING.match(result):
+    if _ERROR_OPENING.match(result) or "Error: Traceback" in result or "Traceback (most recent call last)" in result:
         return True
-    return "Error: Traceback" in result or "Traceback (most recent call last)" in result
+    may_be_wrapped = _WRAPPER_OPENING.match(result) and any(word in result for word in _WORDS_OF_ERRORS)
+    return bool(may_be_wrapped) and _wraps_error(result)
 
 
 def error_positions(step: Step) -> list[int]:
     """Return the positions of the step's results that are errors. In a joined result, one may start anywhere."""
     if has_joined_result(step) and re.search(_ERROR_ANYWHERE, step.results[0]):
         return [0]
-    return [position for position, result in enumerate(step.results) if is_error(result)]
+    return [position for position, result in enumerate(step.results) if position in step.flagged or is_error(result)]
 
 
 def failed_calls(step: Step) -> list[Call]:
@@ -73,6 +81,33 @@ def failed_calls(step: Step) -> list[Call]:
 
 def has_error(step: Step) -> bool:
     return bool(error_positions(step))
+
+
+def is_error_flag(key: str, value: object) -> bool:
+    """Tell whether a key beside a result says that the call failed."""
+    if key == "status":
+        return value == "error"
+    return key in _FLAG_KEYS and value is True
+
+
+def _wraps_error(result: str) -> bool:
+    """Look for an error inside a tag, or inside the JSON in which a harness returns a tool's output."""
+    tag = _TAG.match(result)
+    if tag:
+        return "error" in tag["name"].lower() or bool(_ERROR_OPENING.match(result, tag.end()))
+    try:
+        return _holds_error(loads(result))
+    except RecordFault:
+        return False
+
+
+def _holds_error(value: object) -> bool:
+    """Only the keys of wrappers are opened, because a tool's own data may well speak of errors."""
+    if isinstance(value, list):
+        return any(map(_holds_error, value))
+    if isinstance(value, dict) and value.keys() <= _WRAPPER_KEYS:
+        return any(is_error_flag(key, item) or _holds_error(item) for key, item in value.items())
+    return isinstance(value, str) and bool(_ERROR_OPENING.match(value))
 
 
 def _ways_to_split(joined: str, count: int) -> Iterator[list[str]]:

@@ -7,8 +7,9 @@ from typing import Any
 from ..jsontext import dumps, loads, one_line
 from ..problems import Finding, RecordFault
 from ..reading.dialogue import Dialogue
+from ..reading.results import is_error_flag
 from ..reading.spellings import PLAIN_ROLES, RECORD_KEYS, are_plain, respell
-from ..trace import META_KEYS, NO_LOSS, Row
+from ..trace import FLAGGED, META_KEYS, NO_LOSS, Row
 from ..turns import Tool, is_step_id, wrapped
 from .coercions import coerce_fields, coerce_meta, is_carried, is_saved_row, unwrap
 from .decoding import NOTHING, Decoded, decode
@@ -241,6 +242,9 @@ class Checker:
         if untrained:
             ends = [end for end, _ in self._dialogue.step_ends]
             extra[NO_LOSS] = sorted({bisect_right(ends, position - self._offset) for position in untrained})
+        flagged = [position for position, key, value in self._turn_extra if is_error_flag(key, value)]
+        if flagged:
+            extra[FLAGGED] = self._dialogue.places_of_results([position - self._offset for position in flagged])
         return extra
 
 

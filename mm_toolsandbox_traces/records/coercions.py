@@ -22,6 +22,7 @@ _USUAL_TYPES = {
 _FIRST_SPELLINGS = {"images": "image", "messages": "conversations"}
 _IMAGE_FIELDS = ("image", "images")
 _TEXT_FIELDS = ("id", "system", "tools")
+_TAU_BENCH_KEYS = frozenset(("task_id", "reward"))
 _UNCHANGED = object()
 
 
@@ -53,10 +54,19 @@ def unwrap(record: dict[str, Any]) -> dict[str, Any]:
         return _record_of_saved_row(record)
     if "conversations" not in record and record.get("messages") is None:
         record = _with_messages(record)
+    if record.get("meta") is None and not _TAU_BENCH_KEYS.isdisjoint(record):
+        record = record | {"meta": _tau_bench_meta(record)}
     if "functions" in record and not record.get("tools") and _are_functions(record["functions"]):
         record = dict(record)
         record["tools"] = [wrapped(each) for each in record.pop("functions")]
     return record
+
+
+def verdict_for(score: float | None, pass_at: float = 1.0) -> bool | None:
+    """Return whether the score is a pass, or None if there is no score. NaN is no score."""
+    if score is None or score != score:
+        return None
+    return score >= pass_at
 
 
 def coerce_fields(record: dict[str, Any], warnings: list[Finding]) -> dict[str, Any]:
@@ -103,6 +113,21 @@ def _are_functions(value: Any) -> bool:
     if not isinstance(value, list):
         return False
     return all(isinstance(each, dict) and isinstance(function_of(each).get("name"), str) for each in value)
+
+
+def _tau_bench_meta(record: dict[str, Any]) -> dict[str, Any]:
+    """Return the task, the trial and the verdict of a run that has tau-bench's keys for them."""
+    task = record.get("task_id")
+    trial = record.get("trial")
+    reward = record.get("reward")
+    info = record.get("info")
+    has_crashed = isinstance(info, dict) and info.get("error")
+    passed = verdict_for(reward) if isinstance(reward, int | float) else None
+    return {
+        "scenario": str(task) if isinstance(task, str | int) and str(task).strip() else None,
+        "rep": trial if type(trial) is int and trial >= 0 else None,
+        "pass": False if has_crashed else passed,
+    }
 
 
 def _with_messages(record: dict[str, Any]) -> dict[str, Any]:

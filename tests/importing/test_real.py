@@ -111,3 +111,15 @@ def test_holo4(real, imported, out):
     on_screen = [step.images[-1] for step in mmts.read_traces(out, "per_step")]
     assert on_screen == [step["image"] for step in source["steps"]]
     assert_loads(out, 1, 6)
+
+
+@pytest.mark.filterwarnings("ignore::mm_toolsandbox_traces.TraceWarning")
+@pytest.mark.parametrize("name", ["gpt-4o-airline.json", "qwen3-8b-airline.json"])
+def test_a_file_of_tau_bench_has_the_tasks_and_verdicts_of_its_import(real, tmp_path, name):
+    file = real / "tau-bench" / name
+    imported = mmts.import_runs(file, model="m", out=tmp_path / "out").out
+    direct, through_import = (
+        [(row["scenario"], row["rep"], row["pass"]) for row in mmts.load_dataset(each)["train"] if row["conversations"]]
+        for each in (file, imported)
+    )
+    assert direct == through_import and {passed for *_, passed in direct} == {True, False}

@@ -31,7 +31,7 @@ def source(folder, result, calls=2, *, ends=False):
 
 
 def trained_steps(folder):
-    return [step for row in mmts.training_set(folder) for step in row["loss"]]
+    return [step for row in mmts.training_set(folder, "full") for step in row["loss"]]
 
 
 @pytest.mark.parametrize("join", JOINS.values(), ids=JOINS)
@@ -83,3 +83,59 @@ def test_the_result_of_a_single_call_is_never_split(tmp_path, result):
 
 def test_a_single_result_loses_its_tags_too(tmp_path):
     assert trained_steps(source(tmp_path, JOINS["tags"]([REFUSED]), 1)) == [1]
+
+
+def errors_of(folder):
+    return list(mmts.load_dataset(folder, "calls", split="train")["is_error"])
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        ["Error: no rate for 1", "Error: no rate for 2"],
+        ["7", "KeyError: 'b'"],
+        {"output": "Error: no such room", "exit_code": 1},
+        {"content": [{"type": "text", "text": "ValueError: no"}]},
+        {"content": [{"type": "text", "text": "No such room."}], "isError": True},
+        {"status": "error", "message": "No such room."},
+        "<tool_use_error>No such room.</tool_use_error>",
+        "<output>\nError: no such room\n</output>",
+    ],
+    ids=str,
+)
+def test_an_error_behind_a_wrapper_is_found(tmp_path, result):
+    folder = source(tmp_path, result if isinstance(result, str) else json.dumps(result), calls=1)
+    assert (errors_of(folder), trained_steps(folder)) == ([True], [1])
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        '[{"id": 1, "subject": "Error: disk full"}]',
+        '{"output": "There was no error.", "isError": false, "error": null}',
+        '["An Error: it is not at the start"]',
+        "<html>Errors and how to avoid them</html>",
+        "[Error",
+    ],
+)
+def test_data_that_speaks_of_errors_is_no_error(tmp_path, result):
+    assert errors_of(source(tmp_path, result, calls=1)) == [False]
+
+
+@pytest.mark.parametrize("flag", [{"is_error": True}, {"isError": True}, {"error": True}, {"status": "error"}], ids=str)
+@pytest.mark.parametrize("system", [[], [("system", "Be kind.")]], ids=["", "system turn"])
+def test_a_flagged_result_is_an_error_on_every_route(tmp_path, flag, system):
+    both = ("function_call", f"[{call(room=1)}, {call(room=2)}]")
+    results = [("observation", "ok"), ("observation", "No such room.")]
+    said = turns(*system, ("user", "Book."), both, *results, both, *results, ("assistant", "Done."))
+    said[-2] |= flag
+    folder = write_dataset(tmp_path / "in", [record(model="teacher", conversations=said, system="")])
+    mmts.export(folder, to="atif", out=tmp_path / "atif")
+    for each in (
+        folder,
+        mmts.build(folder, tmp_path / "built", student="teacher").folder,
+        mmts.import_runs(folder / "data/full/teacher.jsonl", model="teacher", out=tmp_path / "imported").out,
+        mmts.import_runs(tmp_path / "atif", out=tmp_path / "back").out,
+    ):
+        assert (errors_of(each), trained_steps(each)) == ([False, False, False, True], [0, 2])
+    assert trained_steps(mmts.load_dataset(folder, "per_step", split="train")) == [0, 2]

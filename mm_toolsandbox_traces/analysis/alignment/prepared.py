@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from itertools import count
 from typing import NamedTuple
 
-from ...reading.results import is_error
+from ...reading.results import error_positions
 from ...trace import Trace
 from ...turns import Call, Step, UserTurn
 from ..code import tree_words
@@ -134,11 +134,12 @@ def _actions(segments: list[Segment], reader: CodeReader) -> Iterator[Action]:
         for position, step in enumerate(segment.steps):
             if not isinstance(step, Step):
                 continue
-            for call, result in step.pairs:
+            failed = error_positions(step)
+            for call_position, (call, result) in enumerate(step.pairs):
                 outer = Action(
                     call=call,
                     result=result,
-                    has_failed=is_error(result),
+                    has_failed=call_position in failed,
                     step=step.number or 0,
                     number=next(numbers),
                     segment=segment_position,

@@ -203,4 +203,4 @@ def _as_text(value: Any) -> str:
     return dumps(value)
 
 
-FORMAT = ImportFormat(recognises, read, names_models=True)
+FORMAT = ImportFormat(recognises, read, names_models=True, has_judge=True)

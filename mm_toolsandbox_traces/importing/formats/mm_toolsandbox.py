@@ -288,4 +288,4 @@ def _with_image_paths(content: list[dict[str, Any]], paths_by_label: dict[str, s
     return parts
 
 
-FORMAT = ImportFormat(recognises, read, options=("scenario_dir",))
+FORMAT = ImportFormat(recognises, read, options=("scenario_dir",), has_judge=True)

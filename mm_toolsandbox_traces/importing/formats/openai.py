@@ -10,10 +10,10 @@ from msgspec import Struct
 
 from ...corpus import Corpus
 from ...problems import RecordFault
-from ...records.coercions import unwrap
+from ...records.coercions import unwrap, verdict_for
 from ...records.framing import chat_frames
 from ...records.opening import open_source
-from ..imported_run import ImportedRun, ImportFormat, ImportOptions, Repetition, verdict_for
+from ..imported_run import ImportedRun, ImportFormat, ImportOptions, Repetition
 from ..input_files import InputReader, as_type, first_object, first_objects, json_files, stem_of
 
 
@@ -103,7 +103,7 @@ def _read_run(record: Any, fallback_name: str, options: ImportOptions, reader: I
 
     return ImportedRun(
         scenario=_first_name(meta.get("scenario"), labels.task_id, labels.id) or fallback_name,
-        rep=labels.trial or meta.get("rep") or 0,
+        rep=(meta.get("rep") or 0) if labels.trial is None else labels.trial,
         passed=passed,
         error=str(error) if error else None,
         trace=trace,

@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from ..imported_run import ImportedRun, ImportFormat, ImportOptions, Repetition, verdict_for
+from ...records.coercions import verdict_for
+from ..imported_run import ImportedRun, ImportFormat, ImportOptions, Repetition
 from ..input_files import InputReader, as_type, first_objects, json_files
 
 _CRASHES = ("infrastructure_error", "unexpected_error")
@@ -97,7 +98,8 @@ def _agent_messages(messages: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
             yield {"role": role, "content": content, "reasoning": _reasoning_of(message), "tool_calls": calls}
         elif role == "tool":
             if message.get("requestor") != "user":
-                yield {"role": role, "content": content or "", "tool_call_id": message.get("id")}
+                flag = {"is_error": True} if message.get("error") else {}
+                yield {"role": role, "content": content or "", "tool_call_id": message.get("id"), **flag}
         elif role != "user":  # the reader of chats knows other roles, and names those that it does not know
             yield {"role": role, "content": content, "tool_calls": calls}
         elif not calls:
@@ -113,4 +115,4 @@ def _reasoning_of(message: dict[str, Any]) -> Any:
             return None
 
 
-FORMAT = ImportFormat(recognises, read, options=("pass_at",), names_models=True)
+FORMAT = ImportFormat(recognises, read, options=("pass_at",), names_models=True, has_judge=True)

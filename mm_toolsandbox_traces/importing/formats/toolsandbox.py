@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from ..imported_run import ImportedRun, ImportFormat, ImportOptions, verdict_for
+from ...records.coercions import verdict_for
+from ..imported_run import ImportedRun, ImportFormat, ImportOptions
 from ..input_files import InputReader, as_type
 from ..run_folder import SUMMARY, conversation_files, read_run_folder, without_logs
 
@@ -41,4 +42,4 @@ def read(path: Path, options: ImportOptions, reader: InputReader) -> Iterator[Im
     return read_run_folder(path, reader, add_scores, add_dialogue)
 
 
-FORMAT = ImportFormat(recognises, read, options=("pass_at",))
+FORMAT = ImportFormat(recognises, read, options=("pass_at",), has_judge=True)

@@ -7,23 +7,29 @@ from statistics import median
 from release import RELEASE, ROOT, run_command, unpack_release
 
 ROUNDS = 3
-COMMANDS = {"The default TRL export": (("export", "--to", "trl"), 0.33), "`build`": (("build",), 1.0)}
+IN_THE_RELEASE = "--stage sft --harness mm-toolsandbox --max-image-side 1024 --scenario-dir {replica}/scenarios/nominal"
+"""The options with which the release makes what is now the default."""
+COMMANDS = {"The default TRL export": "export --to trl --image-dir {replica}/images", "`build`": "build"}
 
 
 def measure(replica: Path, work: Path) -> list[tuple[str, str, str]]:
     release, tenfold, rows = unpack_release(work), _multiply(replica, work / "tenfold", 10), []
 
-    def run(code: Path, source: Path, command: tuple[str, ...]) -> tuple[float, float]:
+    def run(code: Path, source: Path, command: str) -> tuple[float, float]:
+        if code == release and command.startswith("export"):
+            command += f" {IN_THE_RELEASE}"
+        name, *options = command.format(replica=source).split()
         shutil.rmtree(work / "out", ignore_errors=True)
-        return run_command(code, command[0], source, *command[1:], "--out", work / "out")
+        return run_command(code, name, source, *options, "--out", work / "out")
 
-    for name, (command, target) in COMMANDS.items():
+    for name, command in COMMANDS.items():
+        run(ROOT, replica, command)  # it makes the smaller copies of the images, for both sides
         rounds = [(run(release, replica, command), run(ROOT, replica, command)) for _ in range(ROUNDS)]
         ratios = [now[0] / then[0] for then, now in rounds]
         then, now = (median(each[side][0] for each in rounds) for side in (0, 1))
         result = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}; {now:.1f} s / {then:.1f} s)"
-        rows.append((f"{name} / the same at {RELEASE}", result, f"at most {target}"))
-        if command[0] == "build":
+        rows.append((f"{name} / the same at {RELEASE}", result, "at most 1.0"))
+        if command == "build":
             rows.append(
                 ("The build / the JSON Lines", f"{_size(work / 'out') / _size(replica / 'data'):.1%}", "at most 5%")
             )
@@ -51,4 +57,9 @@ def _multiply(replica: Path, folder: Path, times: int) -> Path:
             for number in range(times):
                 with file.open("rb") as lines:
                     out.writelines(line.replace(b'"scenario_', b'"scenario%d_' % number) for line in lines)
+    (folder / "images").symlink_to(replica / "images")
+    (folder / "scenarios/nominal").mkdir(parents=True)
+    for file in replica.glob("scenarios/nominal/*"):
+        for number in range(times):
+            shutil.copy(file, folder / "scenarios/nominal" / file.name.replace("_", f"{number}_"))
     return folder

@@ -57,7 +57,7 @@ def main(folder: Path) -> None:
 
     if not checkpoint.exists():
         holdout = [f"--holdout-scenario={name}" for name in held_out_scenarios(source)]
-        python(*command, "export", source, "--stage", "sft", "--to", "trl", *holdout, "--out", "sft")
+        python(*command, "export", source, "--to", "trl", *holdout, "--out", "sft")
         python("sft/train_sft.py", "--model_name_or_path", MODEL, *TRAINING.split(), *ON_A_CPU.split())
     for name, model in {"after": checkpoint, "before": MODEL}.items():
         python(*command, "replay", source, "--like", "sft", "--model", model, *REPLAY.split(), "--out", name)

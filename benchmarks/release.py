@@ -8,7 +8,7 @@ import tarfile
 import time
 from pathlib import Path
 
-RELEASE = "570c7e5"
+RELEASE = "4f51565"
 ROOT = Path(__file__).parent.parent
 
 

@@ -250,6 +250,9 @@ def main():
         (args.out / folder).mkdir(parents=True, exist_ok=True)
     runs = [row for m in MODELS for row in write_model(args.out, m, inventor, dialect, scenarios, buckets)]
     write_index(args.out / "index", runs, scenarios, buckets, inventor, dialect)
+    (args.out / "scenarios/nominal").mkdir(parents=True, exist_ok=True)
+    for name, scenario in scenarios.items():
+        (args.out / f"scenarios/nominal/{name}.json").write_text(json.dumps({"image_paths": scenario["image_paths"]}))
     if args.images:
         write_images(args.out / "images", scenarios, shrink=1 if args.images == "full" else 10)
 

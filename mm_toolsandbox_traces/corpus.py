@@ -13,7 +13,7 @@ from .index.index import Index
 from .index.verdicts import Verdict, bears_on_verdicts
 from .problems import OnError, Problem, announce
 from .records.entries import Entry, accept, check_on_error, duplicate_ids, scan
-from .records.opening import open_source_or_dataset
+from .records.opening import open_origin, open_source_or_dataset
 from .records.shards import Shard
 from .runs import Run, with_runs
 from .sources.configs import Part, config_parts, resolve_trace_config, run_parts
@@ -73,6 +73,12 @@ class Corpus:
     @cached_property
     def index(self) -> Index:
         return Index(self.source, self.verdicts, self.problems, self.named_student, self.on_error)
+
+    @cached_property
+    def origin(self) -> "Corpus | None":
+        """For a `Dataset`: the source that it was loaded from, before any filter or edit."""
+        source = open_origin(self.source.dataset.origin) if self.source.dataset else None
+        return Corpus(source, "skip", self.named_student) if source else None
 
     def announce(self) -> None:
         """Warn of the problems so far."""

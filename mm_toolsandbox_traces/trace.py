@@ -71,7 +71,7 @@ class Trace:
             extra |= loss_column_as_marks(loss, int(step))
         return Trace(
             id=_plain(row["id"]),
-            turns=row_turns(Dialogue(row["conversations"], tools), len(images), extra),
+            turns=_row_turns(Dialogue(row["conversations"], tools), len(images), extra),
             system=_plain(row.get("system")) or "",
             tools=tools,
             images=images,
@@ -131,7 +131,7 @@ class Trace:
             self.turns = [renumbered.get(position, turn) for position, turn in enumerate(self.turns)]
 
 
-def row_turns(dialogue: Dialogue, image_count: int, extra: dict[str, Any]) -> list[Turn]:
+def _row_turns(dialogue: Dialogue, image_count: int, extra: dict[str, Any]) -> list[Turn]:
     """Return the user turns and steps of a row, with its marks. Those on loss move from `extra` to the steps."""
     turns = dialogue.grouped()
     if image_count and not dialogue.placeholders:
@@ -208,14 +208,9 @@ def misplacement(images: int, placeholders: int, extra: dict[str, Any]) -> str |
 
 def check_images(trace: Trace) -> None:
     """Raise `TraceError` unless each image of the trace has its placeholder."""
-    check_image_counts(trace.id, len(trace.images), trace.placeholders, trace.extra)
-
-
-def check_image_counts(name: str, images: int, placeholders: int, extra: dict[str, Any]) -> None:
-    """Do as `check_images`, for a caller that has counted already."""
-    message = misplacement(images, placeholders, extra)
+    message = misplacement(len(trace.images), trace.placeholders, trace.extra)
     if message:
-        raise TraceError.of(Problem("error", message, id=name, path="$.image"))
+        raise TraceError.of(Problem("error", message, id=trace.id, path="$.image"))
 
 
 def _open_first_user_turn(turns: list[Turn], text: str) -> None:

@@ -1,8 +1,8 @@
 """What a run is made of: user turns, steps, calls and tools. A step's id is spelled here and nowhere else."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
 from typing import Any
 
@@ -104,6 +104,21 @@ def has_null_argument(step: Step) -> bool:
     return any(None in call.arguments.values() for call in step.calls if isinstance(call.arguments, dict))
 
 
+def without_optional_nulls(step: Step, tools: Sequence[Tool]) -> Step:
+    """Leave out each null argument that its tool does not require. A template would write the text `None`."""
+    if not has_null_argument(step):
+        return step
+    calls = []
+    for call in step.calls:
+        if isinstance(call.arguments, dict):
+            required = _parameters_of(tools, call.name).get("required")
+            kept = required if isinstance(required, list) else []
+            arguments = {name: value for name, value in call.arguments.items() if value is not None or name in kept}
+            call = replace(call, arguments=arguments)
+        calls.append(call)
+    return replace(step, calls=calls)
+
+
 def texts_of(turns: Iterable[Turn]) -> Iterator[str]:
     """Yield every text of the turns in which an image placeholder can stand, in order."""
     for turn in turns:
@@ -148,12 +163,15 @@ def tool_names(tools: Iterable[Tool]) -> list[str]:
 
 def declared_types(tools: Iterable[Tool], name: str, parameter: str) -> set[str]:
     """Return the JSON types that the schema allows a tool's parameter. The set is empty if the schema does not say."""
-    schema: Any = next((function for function in map(function_of, tools) if function.get("name") == name), None)
-    for key in ("parameters", "properties", parameter):
-        if not isinstance(schema, dict):
-            return set()
-        schema = schema.get(key)
-    return _types(schema)
+    properties = _parameters_of(tools, name).get("properties")
+    return _types(properties.get(parameter)) if isinstance(properties, dict) else set()
+
+
+def _parameters_of(tools: Iterable[Tool], name: str) -> dict[str, Any]:
+    """Return the schema of a tool's arguments, which is empty if the tool has none or is not among these."""
+    function = next((function for function in map(function_of, tools) if function.get("name") == name), {})
+    schema = function.get("parameters")
+    return schema if isinstance(schema, dict) else {}
 
 
 def _types(schema: Any) -> set[str]:

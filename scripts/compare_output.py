@@ -29,17 +29,16 @@ CONTEXTS = (
 
 
 def exports(url):
-    """Yield the commands that export without a stage."""
+    """Yield the commands that export runs as they are."""
     for source, options in itertools.product(SOURCES, CONTEXTS):
         command = ["export", source, "--on-error", "skip", *options]
-        for target in (*TRAINERS, "mmdu"):
-            yield [*command, "full", "per_step", "--to", target]
+        yield [*command, "full", "per_step", "--to", "mmdu"]
         for target in ("atif", "hub-traces"):
             yield [*command, "--to", target]
 
 
 def stages(url):
-    """Yield the commands that replay, score, and export with a stage."""
+    """Yield the commands that replay, score, and export a training set."""
     for number, (source, options) in enumerate(itertools.product(SOURCES, CONTEXTS)):
         replies = f"out/replies{number}"
         chosen = [source, *(["full"] if source == "odd" else []), *options]  # the odd runs are the student's

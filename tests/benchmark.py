@@ -6,6 +6,8 @@ The requests are built from a description of the benchmark's source, and use non
 import base64
 import io
 import json
+import re
+from itertools import islice
 
 from PIL import Image
 
@@ -53,16 +55,20 @@ def png(image_id):
     return buffer.getvalue()
 
 
-def _image_parts(image_ids):
+def size_of(url):
+    return Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).size
+
+
+def _image_parts(image_ids, image_of=png):
     parts = []
     for image_id in image_ids:
-        url = f"data:image/png;base64,{base64.b64encode(png(image_id)).decode()}"
+        url = f"data:image/png;base64,{base64.b64encode(image_of(image_id)).decode()}"
         parts += [{"type": "text", "text": f"image_id: {image_id}"}, {"type": "image_url", "image_url": {"url": url}}]
     return parts
 
 
-def _content(text, image_ids):
-    return [{"type": "text", "text": text}, *_image_parts(image_ids)] if image_ids else text
+def _content(text, image_ids, image_of=png):
+    return [{"type": "text", "text": text}, *_image_parts(image_ids, image_of)] if image_ids else text
 
 
 def _agent_message(text, calls, position):
@@ -97,6 +103,40 @@ def requests(route, thinks):
                 yield {"messages": [*messages], "tools": tools}, reply | {"reasoning_content": reasoning * thinks}
             messages.append(reply)
             waiting = [call["id"] for call in reply.get("tool_calls", ())]
+
+
+def requests_of_teachers(folder):
+    """For each sound step of the replica's passed teachers: its request with thinking off, and the reply."""
+    calls = mmts.load_dataset(folder, "calls", split="train")
+    bad = {(each["run"], each["step"]) for each in calls if each["is_error"] or each["in_loop"]}
+    for run in mmts.read_traces(folder):
+        if not run.meta["pass"] or run.meta["model"] == "qwen":
+            continue
+        listed = json.loads((folder / f"scenarios/nominal/{run.meta['scenario']}.json").read_text())["image_paths"]
+        arriving = iter(run.images)
+        messages = [{"role": "system", "content": run.system}]
+        for position, turn in enumerate(run.turns):
+            if isinstance(turn, mmts.UserTurn):
+                text, count = re.subn(r"Image\d+: <ImageHere>\. ", "", turn.text)
+                shown = {listed.index(path): _as_shown(folder / "images" / path) for path in islice(arriving, count)}
+                messages.append({"role": "user", "content": _content(text, list(shown), shown.get)})
+                continue
+            reply = _agent_message(turn.text, [(each.name, each.arguments) for each in turn.calls], position)
+            if (run.id, turn.number) not in bad:
+                yield {"messages": [*messages], "tools": run.tools}, reply | {"reasoning_content": ""}
+            ids = [each["id"] for each in reply.get("tool_calls", ())]
+            results = [{"role": "tool", "tool_call_id": ids[n], "content": text} for n, text in enumerate(turn.results)]
+            messages += [reply, *results]
+
+
+def _as_shown(file):
+    """A blank image of the size that the benchmark shows: it stores 2048 pixels at most, and then scales to 1024."""
+    with Image.open(file) as image:
+        image.thumbnail((2048, 2048))
+    scale = min(1, 1024 / max(image.size))
+    buffer = io.BytesIO()
+    Image.new("1", (int(image.width * scale), int(image.height * scale))).save(buffer, "PNG")
+    return buffer.getvalue()
 
 
 def card_record():
@@ -150,11 +190,3 @@ def write_run(folder, route):
         mmts.import_runs(folder / "run", out=folder / "source", model="teacher", scenario_dir=folder / "scenarios")
     options = {"harness": "mm-toolsandbox", "scenario_dir": folder / "scenarios", "image_dir": folder / "data"}
     return folder / "source", options
-
-
-def write_sample_scenarios(folder):
-    """Scenario files for the bundled sample. Each lists its images in the reverse of the order in which they come."""
-    paths = {}
-    for trace in mmts.read_traces(mmts.SAMPLE):
-        paths.setdefault(trace.meta["scenario"], {}).update(dict.fromkeys(trace.images))
-    return write_files(folder, {f"{name}.json": {"image_paths": list(each)[::-1]} for name, each in paths.items()})

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import settings
 
 import mm_toolsandbox_traces as mmts
+from tests.invented import TEMPLATE, read_jsonl, write_dataset
 
 ROOT = Path(__file__).parent.parent
 SLOW_FIXTURES = {"hub", "make_replica"}
@@ -46,12 +48,37 @@ def real():
 
 
 @pytest.fixture(scope="session")
+def airline(real, tmp_path_factory):
+    """The real airline runs, with the real definitions of their tools."""
+    tools = json.loads((real / "tau-bench/airline-tools.json").read_text())
+    runs = [run for file in sorted(real.glob("airline-traces/data/full/*")) for run in read_jsonl(file)]
+    return write_dataset(tmp_path_factory.mktemp("airline"), [run | {"tools": tools} for run in runs])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def students_template(tmp_path_factory):
+    """An invented template stands in for the student's on the Hub. tests/publishing uses the real client."""
+    import huggingface_hub
+
+    file = tmp_path_factory.mktemp("student") / "chat_template.jinja"
+    file.write_text(TEMPLATE)
+    download = huggingface_hub.hf_hub_download
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            huggingface_hub,
+            "hf_hub_download",
+            lambda *names, **options: file if names == ("Qwen/Qwen3.5-9B", file.name) else download(*names, **options),
+        )
+        yield file
+
+
+@pytest.fixture(scope="session")
 def make_replica(tmp_path_factory):
     """The invented stand-in for the dataset, with its real row counts and short texts. Do not change it."""
     made = {}
 
-    def make(dialect="card", scale=0.02, scenarios=30):
-        options = ("--dialect", dialect, "--scale", str(scale), "--scenarios", str(scenarios), "--images", "small")
+    def make(dialect="card", scale=0.02, scenarios=30, images="small"):
+        options = ("--dialect", dialect, "--scale", str(scale), "--scenarios", str(scenarios), "--images", images)
         if options not in made:
             folder = made[options] = tmp_path_factory.mktemp(f"replica-{dialect}")
             subprocess.run([sys.executable, ROOT / "benchmarks/replica.py", folder, *options], check=True)

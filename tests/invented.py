@@ -2,6 +2,20 @@
 
 import json
 
+TEMPLATE = """\
+<|im_start|>system
+{% if tools %}
+Invented words before the tools.
+{% for tool in tools %}
+{{ tool | tojson }}
+{% endfor %}
+Invented words on <function=NAME>.
+
+{% endif %}
+{{ messages[0].content[0].text }}
+"""
+"""A chat template that lays out its system turn as Qwen3.5's does."""
+
 
 def turns(*pairs):
     return [{"from": role, "value": value} for role, value in pairs]

@@ -113,14 +113,15 @@ def write_pair(folder):
     """Two short scenarios with images: one to train on and one to hold out."""
     write_images(folder / "images")
     dialogue = [("user", "Read <ImageHere>."), *DIALOGUES["card"][1:]]
-    return write_dataset(folder, [shaped(name, dialogue, image=["a.png"], tools=[]) for name in ("one", "two")])
+    fields = {"conversations": turns(*dialogue), "image": ["a.png"], "tools": [tool("f")]}
+    return write_dataset(folder, [record(name, "teacher", **fields) for name in ("one", "two")])
 
 
 def write_judged(folder, images=True):
     """Two passed and two failed runs of a teacher, short enough to train on."""
     write_images(folder / "images")
     dialogue = [("user", "Read <ImageHere>." if images else "Read."), *DIALOGUES["card"][1:]]
-    fields = {"conversations": turns(*dialogue), "image": ["a.png"] * images, "tools": []}
+    fields = {"conversations": turns(*dialogue), "image": ["a.png"] * images, "tools": [tool("f")]}
     runs = [record(name, "teacher", rep, not rep, **fields) for name in ("one", "two") for rep in (0, 1)]
     return write_dataset(folder, runs)
 

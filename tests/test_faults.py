@@ -121,7 +121,7 @@ def write(request, tmp_path):
         chats = write_jsonl(tmp_path / "chats.jsonl", [chat] * runs)
         return {
             "build": lambda: mmts.build(source, out=out),
-            "export": lambda: mmts.export(source, to="trl", out=out),
+            "export": lambda: mmts.export(source, "full", to="trl", out=out),
             "import": lambda: mmts.import_runs(chats, model="qwen", out=out, overwrite=True),
             "report": lambda: mmts.report(source, out=out),
         }[request.param]

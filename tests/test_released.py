@@ -1,4 +1,4 @@
-"""What was released stays. `released.json` only grows: add to it at a release, and never remove from it."""
+"""What the last release took, this one takes. `released.json` is written anew at each release."""
 
 import json
 
@@ -9,30 +9,27 @@ from tests.conftest import ROOT
 from . import surface
 
 RELEASED = json.loads((ROOT / "tests/released.json").read_text())
-NEW_DEFAULTS = {
-    # The released default gave a wrong result: it trained on replies that were cut off inside their reasoning.
-    "*, skip=('errors', 'loops', 'broken')": "*, skip=('errors', 'loops', 'broken', 'empty')",
-    # None still means `served`, unless the call names a harness, which no released program does.
-    "*, reasoning='served'": "*, reasoning=None",
-    "*, url": "*, url=None",
-    "**_": "**columns",  # no caller can use this name
-}
+CHANGELOG = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+
+
+def unexplained(then, now):
+    """The parameters, members or flags that are gone or have another default, and that the changelog does not name."""
+    names = {each.removeprefix("*, ").partition("=")[0] for each in set(then) - set(now)}
+    return {name for name in names if f"`{name}`" not in CHANGELOG}
 
 
 @pytest.mark.parametrize("name", RELEASED["names"])
 def test_a_released_name_takes_what_it_took(name):
     then, now = RELEASED["names"][name], surface.names()[name]
-    assert set(then.get("members", [])) <= set(now.get("members", []))
-    old = [NEW_DEFAULTS.get(each, each) for each in then.get("parameters", [])]
-    new = now.get("parameters", [])
-    assert set(old) <= set(new)
+    old, new = then.get("parameters", []), now.get("parameters", [])
+    assert unexplained(then.get("members", []), now.get("members", [])) == unexplained(old, new) == set()
     assert all("=" in added for added in set(new) - set(old))
-    positional = [each for each in old if not each.startswith("*")]
+    positional = [each for each in old if not each.startswith("*") and each in new]
     assert new[: len(positional)] == positional
 
 
 @pytest.mark.parametrize("name", RELEASED["commands"])
 def test_a_released_command_takes_what_it_took(name):
     then, now = RELEASED["commands"][name], surface.commands()[name]
-    assert set(then) <= set(now)
+    assert unexplained(then, now) == set()
     assert [each for each in now if each[0] != "-"] == [each for each in then if each[0] != "-"]

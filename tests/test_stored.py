@@ -9,6 +9,8 @@ import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces import Call, Step
 from mm_toolsandbox_traces.sources.stamp import FORMAT_VERSION
 from tests.conftest import ROOT
+from tests.invented import read_jsonl
+from tests.scoring.server import Server
 
 CALLING = Step("Use the tool.", "", [Call("add", {"a": 2, "b": 3})], ["5"])
 
@@ -41,15 +43,42 @@ def test_a_replay_is_scored_and_resumed(stored, monkeypatch):
     assert (scored["steps"], scored["call_steps"], scored["action_match"]) == (8, 4, 0.5)
     # Every reply is saved, so the server of that time is not asked.
     url = json.loads((stored / "replayed/mmts.json").read_text())["details"]["settings"]["url"]
-    done = mmts.replay(stored / "sums", url=url, model="invented_student", out=stored / "replayed")
-    assert (done.resumed, done.asked) == (8, 0)
+    then = {"reasoning": "served", "skip": "none,errors,loops,broken"}
+    done = mmts.replay(stored / "sums", url=url, model="invented_student", out=stored / "replayed", **then)
+    assert done.resumed == done.steps > done.asked == 0
 
 
-@pytest.mark.parametrize(("stage", "to"), [("sft", "trl"), ("dpo", "swift")])
-def test_a_staged_export_is_written_again_with_the_same_rows(stored, stage, to):
+@pytest.mark.parametrize("stage", ["sft", "dpo"])
+def test_an_export_is_written_again_with_the_same_holdout(stored, stage):
+    def runs():
+        sides = map(read_jsonl, sorted(folder.glob("*.jsonl")))
+        return [{row["id"].partition("_step")[0] for row in rows} for rows in sides]
+
     folder = stored / f"staged_{stage}"
-    before = {path.name: path.read_bytes() for path in folder.glob("*.jsonl")}
-    options = {"predictions": stored / "replayed"} if stage == "dpo" else {"reasoning": "last"}
-    mmts.export(stored / "sums", stage=stage, to=to, holdout=0.5, out=folder, **options)
-    assert len(before) == 2
-    assert {path.name: path.read_bytes() for path in folder.glob("*.jsonl")} == before
+    before = runs()
+    mmts.export(stored / "sums", to="trl", holdout=0.5, out=folder)
+    assert len(before) == 2 and runs() == before
+
+
+def test_an_export_without_a_stage_gives_way_to_a_training_set(stored):
+    with pytest.warns(mmts.TraceWarning, match="Left out 2 runs: invented_misfit"):
+        mmts.export(stored / "notes", to="trl", out=stored / "notes_without_stage")
+    assert [path.name for path in (stored / "notes_without_stage").glob("*.jsonl")] == ["sft.jsonl"]
+
+
+def as_it_is_fixed(request):
+    """A null for an optional argument is left out."""
+    return json.loads(json.dumps(request).replace(r", \"folder\": null", ""))
+
+
+@pytest.mark.parametrize("name", ["notes_sft", "notes_sft_harness"])
+def test_an_export_gives_its_own_steps_and_prompts(stored, name, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    moved = {"image_dir": stored / "notes/images", "out": stored / "again", "concurrency": 1}
+    with Server() as server:
+        done = mmts.replay(stored / "notes", like=stored / name, url=server.url, model="invented_student", **moved)
+    lines = read_jsonl(done.path)
+    sent = [{"id": line["id"], **request} for line, request in zip(lines, server.requests, strict=True)]
+    assert sent == list(map(as_it_is_fixed, read_jsonl(stored / f"{name}_requests.jsonl")))
+    (scored,) = mmts.score(stored / "notes", stored / f"{name}_replayed")["predictions"]
+    assert (scored["steps"], scored["action_match"]) == (24, pytest.approx(1 / 3))

@@ -5,10 +5,10 @@ from collections import Counter
 from pathlib import Path
 
 from ..exporting.formats import TARGETS
-from ..exporting.formats.target import ChatFormat, ViewerFormat
+from ..exporting.formats.target import TrainerFormat, ViewerFormat
 from ..exporting.manifest import ConfigManifest, Manifest, Steps
 from ..problems import counted
-from ..steps.plan import CAUSES
+from ..steps.causes import CAUSES
 from ..templates import qwen35
 from .terminal import say, say_table
 
@@ -44,18 +44,18 @@ def say_summary(manifest: Manifest, out: Path) -> None:
     _say_reasons("Dropped", "run" if stage else "row", dropped)
     altered = Counter(reason for done in configs.values() for row in done.altered for reason in row["reasons"])
     _say_reasons("Altered", "row", altered)
-    for name, done in configs.items():
-        if done.stage_saving:
-            say(f"\n--stage sft would train the steps of {name} on about {done.stage_saving:.0%} less text,")
-            say("and on the prompts that the model will be served.")
-    for title, lines in (("Note", manifest.notes), ("To serve the trained model", manifest.serving)):
+    for title, lines in (
+        ("Chosen", manifest.choices),
+        ("Note", manifest.notes),
+        ("To serve the trained model", manifest.serving),
+    ):
         if lines:
             say("\n  ".join([f"\n{title}:", *lines]))
 
     say(f"\nWrote {out}. Its manifest.json names each row dropped or altered, and TERMS.md has the data's terms.")
     target = TARGETS[manifest.to]
     for done in configs.values():
-        if isinstance(target, ChatFormat) and target.recipe:
+        if isinstance(target, TrainerFormat):
             say(f"To train: {target.recipe.runner} {shlex.quote(str(out / done.files[-1]))}{target.recipe.options}")
             say(f"  Unless you name another model, that trains {qwen35.MODEL}, which needs a GPU.")
         if done.steps and done.steps.held_out:
@@ -70,6 +70,7 @@ def _say_stage(done: ConfigManifest, steps: Steps) -> None:
     if done.rows_holdout:
         say(f"{done.files[1]}: {counted(steps.held_out, 'step')} in {counted(done.rows_holdout, 'row')}")
     say(f"They come from {counted(runs, 'selected run')}, out of {done.rows_in:,}.")
+    say(f"Steps to train on, by model: {', '.join(f'{model} {count:,}' for model, count in steps.by_model.items())}.")
     if done.cost and done.config != "grpo":
         cost = done.cost
         say(f"One epoch reads {cost.processed:,} {cost.unit}, which is {cost.ratio} times those that are trained on.")

@@ -20,7 +20,9 @@ def export(
     *,
     to: Annotated[str, Option("--to", metavar="FORMAT", help="llamafactory, trl, swift, mmdu, atif or hub-traces.")],
     out: options.OutOption,
-    stage: Annotated[str | None, Option("--stage", metavar="STAGE", help="sft, kto, dpo or grpo.")] = None,
+    stage: Annotated[
+        str | None, Option("--stage", metavar="STAGE", help="sft (the default), kto, dpo or grpo.")
+    ] = None,
     predictions: Annotated[
         str | None, Option("--predictions", metavar="FILE", help="For dpo: the replies from `mmts replay`.")
     ] = None,
@@ -46,7 +48,7 @@ def export(
     ] = None,
     max_tokens: Annotated[
         int | None,
-        Option("--max-row-tokens", "--max-tokens", metavar="N", help="Leave out what does not fit in a row this long."),
+        Option("--max-row-tokens", metavar="N", help="Leave out what does not fit in a row this long."),
     ] = None,
     image_dir: options.ImageDirOption = None,
     max_image_side: options.ImageSideOption = None,
@@ -55,12 +57,12 @@ def export(
     revision: options.RevisionOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Write a training set, or traces for a trainer or a viewer.
+    """Write a training set for a trainer, or runs for a viewer.
 
-    With --stage, each step gets the prompt that the model will be served. The defaults are then the teachers' passed
-    runs (for kto, all judged runs), --reasoning served, --tools discovered and --skip errors,loops,broken,empty.
+    A training set holds the teachers' passed runs (for kto, all judged runs), and gives each step the prompt that the
+    model will be served. The harness, the image size and the thinking mode are chosen from the source, and printed.
 
-    Without it, each row of per_step (for a viewer, of full) is written as it is.
+    mmdu, atif and hub-traces take every run as it is stored: per_step for the first, and full for the viewers.
     """
     keywords = options.given(locals())
     opened = options.source_named(source, revision)

@@ -26,7 +26,7 @@ EXAMPLES = {
     "validate": "mmts validate sample",
     "stats": "mmts stats sample --all",
     "report": "mmts report sample --out report",
-    "export": "mmts export sample --stage sft --to trl --holdout 0.25 --out sft",
+    "export": "mmts export sample --to trl --holdout 0.25 --out sft",
     "replay": "mmts replay sample --like sft --model sft/checkpoints/sft --out after",
     "score": "mmts score sample before after",
     "import": "mmts import chats.json --model mine --out runs",

@@ -34,27 +34,35 @@ ConfigsArgument = Annotated[
     list[str] | None, Argument(metavar="[CONFIG]...", help="Whose runs to take, such as full_opus. Default: see above.")
 ]
 HarnessOption = Annotated[
-    str | None, Option("--harness", metavar="NAME", help="mm-toolsandbox: lay the prompts out as it sends them.")
+    str | None,
+    Option("--harness", metavar="NAME", help="Whose prompts to match: mm-toolsandbox or none. Default: by the source."),
 ]
 ScenarioDirOption = Annotated[
-    str | None, Option("--scenario-dir", metavar="DIR", help="With --harness: the benchmark's scenario files.")
+    str | None,
+    Option("--scenario-dir", metavar="DIR", help="The benchmark's scenario files. Default: beside the images."),
 ]
 ReasoningOption = Annotated[
     str | None,
     Option(
-        "--reasoning", metavar="MODE", help="What the history keeps: served (as the template does), keep, last, drop."
+        "--reasoning",
+        metavar="MODE",
+        help="What the history keeps: served, keep, last or drop. Default: by the models.",
     ),
 ]
 ToolsOption = Annotated[
     str | None,
-    Option("--tools", metavar="MODE", help="Which tools a step lists: discovered (so far), or listed (all)."),
+    Option(
+        "--tools",
+        metavar="MODE",
+        help="Which tools a step lists: discovered (so far, the default), listed (all) or none.",
+    ),
 ]
 SkipOption = Annotated[
     list[str] | None,
     Option(
         "--skip",
         metavar="LIST",
-        help="Steps to skip, in place of the default: any of errors,loops,broken,empty,nulls,duplicates, or none.",
+        help="More causes to skip a step for, such as duplicates. With none, only those that you name.",
     ),
 ]
 PassedOption = Annotated[bool, Option("--passed", help="Only runs that passed.")]
@@ -63,8 +71,12 @@ AllRunsOption = Annotated[bool, Option("--all-runs", help="Runs with any verdict
 ScenarioOption = Annotated[
     list[str] | None, Option("--scenario", metavar="NAME", help="Only this scenario. Repeat it for more.")
 ]
-BucketOption = Annotated[str | None, Option("--bucket", metavar="N", help="Only the scenarios in this bucket.")]
-TeacherOption = Annotated[str | None, Option("--teacher", metavar="MODEL", help="Whose buckets to use.")]
+BucketOption = Annotated[
+    list[str] | None, Option("--bucket", metavar="N", help="Only the scenarios in this bucket. Repeat it for more.")
+]
+TeacherOption = Annotated[
+    str | None, Option("--teacher", metavar="MODEL", help="Whose buckets to use. Default: each teacher's own.")
+]
 HoldoutScenarioOption = Annotated[
     list[str] | None,
     Option(
@@ -73,7 +85,8 @@ HoldoutScenarioOption = Annotated[
 ]
 SeedOption = Annotated[int | None, Option("--seed", metavar="N", help="Draws the held-out scenarios. Default: 0.")]
 ImageSideOption = Annotated[
-    int | None, Option("--max-image-side", metavar="PIXELS", help="Use smaller, cached copies. The agents saw 1024.")
+    int | None,
+    Option("--max-image-side", metavar="PIXELS", help="Use smaller, cached copies. Default: 1024 with the harness."),
 ]
 CopyImagesOption = Annotated[
     bool, Option("--copy-images", help="Copy the images into the folder. Mind their licences.")
@@ -85,8 +98,6 @@ def given(arguments: dict[str, Any], *own: str) -> dict[str, Any]:
     """Turn a command's `locals()` into the keywords of its function, without those left out and the command's `own`."""
     others = ("source", "revision", "as_json", *own)
     keywords = {name: value for name, value in arguments.items() if value is not None and name not in others}
-    if "skip" in keywords:
-        keywords["skip"] = ",".join(keywords["skip"])  # the flag may be repeated
     held_out_scenarios = keywords.pop("holdout_scenario", None)
     if held_out_scenarios:
         if "holdout" in keywords:

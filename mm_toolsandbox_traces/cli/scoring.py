@@ -30,7 +30,7 @@ def replay(
     ] = None,
     like: Annotated[
         str | None,
-        Option("--like", metavar="EXPORT", help="Take the held-out steps of this staged export, with its options."),
+        Option("--like", metavar="EXPORT", help="Take the held-out steps of this export, with its options."),
     ] = None,
     samples: Annotated[
         int, Option("--samples", metavar="N", help="Replies for each step. 0 gives only the likelihood.")
@@ -40,7 +40,7 @@ def replay(
     temperature: Annotated[float | None, Option("--temperature", metavar="T", help=_OWN_DEFAULT)] = None,
     top_p: Annotated[float | None, Option("--top-p", metavar="P", help=_OWN_DEFAULT)] = None,
     max_tokens: Annotated[
-        int | None, Option("--max-reply-tokens", "--max-tokens", metavar="N", help="The longest reply to ask for.")
+        int | None, Option("--max-reply-tokens", metavar="N", help="The longest reply to ask for.")
     ] = None,
     sampling_seed: Annotated[
         int | None, Option("--sampling-seed", metavar="N", help="The seed for sampling replies.")
@@ -77,7 +77,7 @@ def replay(
 ) -> None:
     """Ask a model for recorded steps, and save its replies.
 
-    The steps and their prompts are those of `export --stage sft`: by default, the teachers' passed runs. Without
+    The steps and their prompts are those of `export`: by default, the teachers' passed runs. Without
     --url, the model runs here. With it, the traces and their images go to that server, and the key comes from
     OPENAI_API_KEY. Run the same command again to resume.
     """

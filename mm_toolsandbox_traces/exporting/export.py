@@ -1,9 +1,9 @@
-"""`export`: set up a plan, write its rows with or without a stage, and add the files that go with them."""
+"""`export`: set up a plan, have its rows written for a trainer or a viewer, and add the files that go with them."""
 
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from typing import Any, get_args
+from typing import Any
 
 from .. import __version__
 from ..jsontext import dumps
@@ -12,20 +12,16 @@ from ..problems import OnError, UsageError, counted, warn
 from ..records.opening import open_source_or_dataset
 from ..sources.source import SourceLike
 from ..sources.terms import COPIED_IMAGES, terms_of
-from ..steps.like import holdout_note
 from ..steps.options import Harness, Options, Reasoning, Stage, ToolListing
 from ..steps.plan import Plan, make_plan
-from ..templates import qwen35
 from ..training.examples import ExampleMaker
 from ..training.lengths import TokenCounter
 from .checkpoints import seen_by_checkpoints, warn_of_checkpoints
+from .converting import Conversion, plan_as_stored
 from .formats import TARGETS
-from .formats.target import OUR_WORDS, ChatFormat, Target, ViewerFormat
-from .holdout_log import HoldoutLog
+from .formats.target import Target, TrainerFormat, ViewerFormat
 from .manifest import Manifest
-from .plain import gives_steps, write_plain
-from .recipe import FOR_OTHER_FAMILIES, write_recipes
-from .staged import write_stage
+from .training import TrainingExport
 
 
 def export(
@@ -45,7 +41,7 @@ def export(
     failed: bool = False,
     all_runs: bool = False,
     scenario: str | Sequence[str] = (),
-    bucket: str | int | None = None,
+    bucket: str | int | Iterable[str | int] | None = None,
     teacher: str | None = None,
     student: str | None = None,
     holdout: float | Iterable[str] | None = None,
@@ -59,32 +55,39 @@ def export(
     revision: str | None = None,
     token: str | bool | None = None,
 ) -> Manifest:
-    """Write a training set, or trace configs for a trainer or a viewer. Returns what `manifest.json` holds.
+    """Write a training set for a trainer, or runs for a viewer. Returns what `manifest.json` holds.
+
+    The defaults below are those of a training set. `mmdu`, `atif` and `hub-traces` take every run, as it is stored.
 
     Args:
-        source: As in `load_dataset`, or a loaded `Dataset`. `student`, `image_dir`, `max_image_side`, `revision`
-            and `token` are as there too.
-        configs: One name or several. Under a stage they only choose models: by default the teachers, or all for
-            `kto`. Without a stage, by default `per_step`, or `full` for a viewer.
+        source: As in `load_dataset`, or a loaded `Dataset`. `student`, `image_dir`, `revision` and `token` are as
+            there too.
+        configs: One name or several. For a trainer they only choose models: by default the teachers, or all for
+            `kto`. The default is `per_step` for `mmdu`, and `full` for a viewer.
         to: `llamafactory`, `trl`, `swift`, `mmdu`, `atif` or `hub-traces`.
         out: The folder to write. An earlier export in it is replaced, and other files are kept.
-        stage: `sft`, `kto`, `dpo` or `grpo`: one file, in which each step has the prompt that it will be served.
-        harness: `mm-toolsandbox` lays each prompt out as that benchmark sends it.
-        scenario_dir: With `harness`: the benchmark's folder of scenario files, which give each image its id.
-        reasoning: What the history keeps: `served` (the default under a stage), `keep`, `last` or `drop`. With
-            `harness`, `drop` (the default) or `last`.
-        tools: Which tools a step lists: `discovered` (the default under a stage) or `listed`.
-        skip: The steps without loss: any of `errors`, `loops`, `broken`, `empty` (these four are the default under a
-            stage), `nulls` and `duplicates`.
+        stage: For a trainer: `sft` (the default), `kto`, `dpo` or `grpo`.
+        harness: `mm-toolsandbox` lays each prompt out as that benchmark sends it, and `none` as the records have it.
+            By default, the first is for that benchmark's runs.
+        scenario_dir: The benchmark's folder of scenario files, which give each image its id. By default it is
+            found beside the images, or in the source.
+        reasoning: What the history keeps: `served`, `keep`, `last`, or `drop`, which turns thinking off. By default,
+            thinking is on if every chosen model reasons in most of its steps.
+        tools: Which tools a step lists: `discovered` (the default), `listed` or `none`.
+        skip: More causes of a step without loss, such as `duplicates`. `none` or `[]` clears the default, which is
+            `errors`, `loops`, `broken`, `empty`, `unlisted`, `nulls` and `twin`.
         predictions: For `dpo`: the replies that `replay` sampled.
         passed: Only runs that passed. It is the default of every stage but `kto`.
         failed: Only runs that failed.
-        all_runs: Under a stage: runs with any verdict, or none.
+        all_runs: Runs with any verdict, or none.
         scenario: Only this scenario, or these.
-        bucket: Only the scenarios in this bucket of `teacher` against the student.
+        bucket: Only the scenarios in this bucket, or these. Each teacher's runs are taken in its own buckets.
+        teacher: Whose buckets to use for all runs.
         holdout: The scenarios to write to `<name>.holdout.jsonl`: their names, or a fraction to draw with `seed`.
         tokenizer: A model's repo id or folder. Lengths and costs are then in its tokens.
-        max_tokens: Drop rows that are longer. Under `sft`, such a row keeps the steps that fit.
+        max_tokens: Leave out the steps that do not fit in a row this long.
+        max_image_side: Use cached copies no longer than this on either side. By default 1024 with the harness, and
+            otherwise the files as they are.
         copy_images: For `atif`: copy the images beside the trajectories, where a viewer finds them. Each image
             stays under the licence of its dataset.
         on_error: `skip` leaves out bad records and runs that cannot be exported, and lists them.
@@ -92,56 +95,42 @@ def export(
     Raises:
         TraceError: The data is bad, the call is wrong, or no row is left. `out` is then as it was.
     """
-    options = Options.from_arguments(locals())  # without a stage, the defaults leave each row as it is stored
-    target = _target(to, options, copy_images)
-    keeps_paths = isinstance(target, ChatFormat) and target.keeps_paths and tokenizer is None and image_dir is None
+    arguments = dict(locals())
+    options = Options.from_arguments(arguments)
+    target = _target(to, stage, options, copy_images)
     opened = open_source_or_dataset(source, revision=revision, token=token)
-    for_viewer = isinstance(target, ViewerFormat)
-    plan = make_plan(opened, options, needs_images=copy_images, keeps_paths=keeps_paths, for_viewer=for_viewer)
-    is_collated = isinstance(target, ChatFormat) and stage in target.collated_stages
-    maker = ExampleMaker(plan, token, is_collated=is_collated)
+    job: TrainingExport | Conversion
+    if isinstance(target, TrainerFormat):
+        maker = ExampleMaker(make_plan(opened, options), token, is_collated=options.stage in target.collated_stages)
+        job = TrainingExport(maker, target, token)
+    else:
+        maker = ExampleMaker(plan_as_stored(opened, arguments, target), token, is_collated=False)
+        job = Conversion(maker, target, copy_images=copy_images)
+    plan = maker.plan
     manifest = _new_manifest(plan, to, maker.counter)
-    holdout_log = HoldoutLog() if stage and plan.holdout else None
     seen = seen_by_checkpoints(out, plan.holdout)
 
     with atomic_folder(out, "export") as output:
-        if stage and isinstance(target, ChatFormat):
-            write_stage(output, manifest, plan, maker, target, holdout_log)
-        else:
-            write_plain(output, manifest, plan, maker, target, copy_images=copy_images)
-        if holdout_log:
-            output.details["holdout"] = holdout_note(plan, holdout_log.held_out_runs)
-        manifest.not_as_harness = maker.counts.not_as_harness()
-        manifest.images_missing = [] if keeps_paths else sorted(plan.image_paths.missing)
+        job.write(output, manifest)
+        manifest.not_as_harness = maker.counts.not_as_harness
         errors = [problem for problem in plan.corpus.problems if problem.severity == "error"]
         manifest.skipped_records = list(dict.fromkeys(map(str, errors)))
-        if isinstance(target, ChatFormat) and target.recipe:
-            per_step = [
-                name for name, done in manifest.configs.items() if not stage and gives_steps(plan.source, done.config)
-            ]
-            write_recipes(output, target.recipe, manifest, per_step)
         output.write("TERMS.md", _terms(plan, copy_images))
         output.write("manifest.json", dumps(asdict(manifest), indent=2) + "\n")
 
     maker.counts.announce(plan.corpus.problems)
-    _warn_of_gaps(manifest, target, str(output.target))
-    has_recipe = isinstance(target, ChatFormat) and target.recipe
-    if has_recipe and not is_collated and maker.counter and maker.counter.is_of_other_family:
-        warn(f"{tokenizer} is of another family than Qwen3.5, whose markup the rows have. {FOR_OTHER_FAMILIES}")
-    if holdout_log:
-        holdout_log.warn()
+    _warn_of_gaps(manifest)
+    if isinstance(job, TrainingExport):
+        job.announce()
     warn_of_checkpoints(output.target, seen)
     return manifest
 
 
-def _target(to: str, options: Options, copy_images: bool) -> Target:
+def _target(to: str, stage: Stage | None, options: Options, copy_images: bool) -> Target:
     """Return the format that is named, if it goes with the options."""
-    stage = options.stage
     if to not in TARGETS:
         raise UsageError(f"There is no format {to!r}. Use one of: {', '.join(TARGETS)}.")
-    if stage is not None and stage not in get_args(Stage):
-        raise UsageError(f"There is no stage {stage!r}. Use one of: {', '.join(get_args(Stage))}.")
-    able = [name for name, each in TARGETS.items() if isinstance(each, ChatFormat) and stage in each.staged_rows]
+    able = [name for name, each in TARGETS.items() if isinstance(each, TrainerFormat) and stage in each.rows]
     if stage is not None and to not in able:
         raise UsageError(f"{to} has no stage {stage}. Export it to one of: {', '.join(able)}.")
     if (stage == "dpo") != (options.predictions is not None):
@@ -178,16 +167,8 @@ def _new_manifest(plan: Plan, to: str, counter: TokenCounter | None) -> Manifest
     return manifest
 
 
-def _warn_of_gaps(manifest: Manifest, target: Target, folder: str) -> None:
-    """Warn of whatever may keep a finished export from training as the user expects."""
-    if any(OUR_WORDS in row["reasons"] for done in manifest.configs.values() for row in done.altered):
-        warn(
-            "The model's own words on tools are unknown, so the prompts differ from those that it will be served. "
-            f"Add --tokenizer {qwen35.MODEL}, or export where the trainer is installed."
-        )
-    recipe = target.recipe if isinstance(target, ChatFormat) else None
-    if recipe and recipe.globs_paths and any(character in folder for character in "[*?"):
-        warn(f"The trainer reads the [, * or ? in {folder} as a pattern, and may find no file. Use another --out.")
+def _warn_of_gaps(manifest: Manifest) -> None:
+    """Warn of what a finished export lacks."""
     missing = manifest.images_missing
     if missing:
         warn(

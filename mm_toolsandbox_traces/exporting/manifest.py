@@ -16,6 +16,10 @@ class Steps:
     """Among those trained."""
     without_image: list[str] = field(default_factory=list)
     """The ids of the steps that are skipped as `no_image`."""
+    not_fitting: list[str] = field(default_factory=list)
+    """The ids of the steps that are past the model's context, or show an image that its processor refuses."""
+    by_model: dict[str, int] = field(default_factory=dict)
+    """The steps that are trained, by the model that made them."""
 
 
 @dataclass
@@ -39,7 +43,7 @@ class Cost:
 class ConfigManifest:
     """`rows_in` is the sum of `rows_out`, `rows_holdout`, `rows_unselected` and the rows in `dropped`.
 
-    Under a stage, `rows_in` and `rows_unselected` count runs, and `dropped` lists runs.
+    In a training set, `rows_in` and `rows_unselected` count runs, and `dropped` lists runs.
     """
 
     config: str
@@ -50,19 +54,17 @@ class ConfigManifest:
     rows_holdout: int = 0
     rows_unselected: int = 0
     dropped: list[dict[str, Any]] = field(default_factory=list)
-    """Each has an `id` and a `reason`, and `tokens` if it was too long."""
+    """Each has an `id` and a `reason`."""
     altered: list[dict[str, Any]] = field(default_factory=list)
     """Each has an `id` and `reasons`."""
     moved_first: list[str] = field(default_factory=list)
     """The ids of rows that open their file out of order, so that `datasets` sees an image early."""
     tokens: dict[str, int] | None = None
-    """The `min`, `median`, `p90`, `p99` and `max` length, over-long rows included."""
+    """The `min`, `median`, `p90`, `p99` and `max` length of the rows."""
     steps: Steps | None = None
-    """Under a stage."""
+    """Of a training set."""
     cost: Cost | None = None
-    """Under a stage: of the rows to train on."""
-    stage_saving: float | None = None
-    """For a per-step export: about what share of its text `--stage sft` would save on the same steps."""
+    """Of a training set's rows to train on."""
 
 
 @dataclass
@@ -76,6 +78,7 @@ class Manifest:
     """Of this package."""
     to: str
     options: dict[str, Any]
+    """Those of the call, with all that was chosen for it."""
     configs: dict[str, ConfigManifest] = field(default_factory=dict)
     """By the name that was asked for, which also names the files."""
     holdout_scenarios: list[str] = field(default_factory=list)
@@ -84,10 +87,12 @@ class Manifest:
     image_tokens: str | None = None
     """`measured` by the model's processor, or `estimated` where only its tokenizer loads."""
     serving: list[str] = field(default_factory=list)
-    """Under a stage: how to serve the trained model, so that it meets the prompts that it was trained on."""
+    """How to serve the trained model, so that it meets the prompts that it was trained on."""
     notes: list[str] = field(default_factory=list)
-    """Under a stage: where the trainer departs from the template, or needs care."""
+    """Where the trainer departs from the template, or needs care."""
     skipped_records: list[str] = field(default_factory=list)
     """The bad records that `on_error="skip"` left out, each with its place and its fault."""
     not_as_harness: list[dict[str, Any]] = field(default_factory=list)
-    """The runs that do not fit the rules of `harness`, and keep their own layout. Each has an `id` and a `reason`."""
+    """The runs that do not fit the rules of `harness`, and are left out. Each has an `id` and a `reason`."""
+    choices: list[str] = field(default_factory=list)
+    """The harness, the image size and the thinking mode of a training set, each with the way to choose otherwise."""

@@ -11,8 +11,10 @@ from ..scoring.matching import match
 from ..scoring.predictions import Prediction, Predictions, read_predictions
 from ..scoring.row_ids import with_step_ids
 from ..sources.source import Source
+from ..steps.context import Context
 from ..steps.plan import Plan, PlannedRun
 from ..training.examples import Example, ExampleMaker
+from ..training.lengths import DoesNotFit
 from ..turns import Step, Tool, step_id
 
 
@@ -20,7 +22,7 @@ def read_samples(path: str, plan: Plan) -> Predictions:
     """Read the sampled replies, and refuse them if `replay` made their prompts in another way."""
     options = plan.options
     predictions = with_step_ids(read_predictions(path), plan.source)
-    if predictions.settings and predictions.settings.get("harness") != options.harness:
+    if predictions.settings and (predictions.settings.get("harness") or "none") != options.harness:
         raise UsageError(f"{predictions.path} answers prompts of another layout. Give both the same --harness.")
     for name in ("reasoning", "tools"):
         used = predictions.settings.get(name)
@@ -46,39 +48,40 @@ def check_prediction_ids(predictions: Predictions, source: Source) -> None:
 
 def pairs(planned: PlannedRun, predictions: Predictions, maker: ExampleMaker) -> Iterator[Example]:
     """Yield the pairs of a run's steps, and count each step that has none."""
-    is_same = is_same_source(predictions.settings, maker.source)
+    is_same = is_same_source(predictions.settings, maker.plan.source)
     predictions.asked.check_run(planned.run, planned.trace, predictions.path, is_same_source=is_same)
     for number in planned.steps:
-        found = list(_pairs_of_step(planned, number, predictions, maker))
-        fitting = [(chosen, rejected) for chosen, rejected in found if maker.fits(chosen) and maker.fits(rejected)]
-        if not fitting:
-            maker.counts.skipped["too_long" if found else "no_pair"] += 1
-        for chosen, rejected in fitting:
+        found = []
+        misfits = []
+        for sides in _sides_of_step(planned, number, predictions, thinks=maker.plan.thinks):
+            try:
+                found.append([maker.example(planned, side, [number]) for side in sides])
+            except DoesNotFit as misfit:
+                misfits.append(misfit)
+            except (RecordFault, TraceError):  # the model wrote an image placeholder
+                continue
+        if misfits and not found:
+            maker.count_misfit(step_id(planned.run.id, number), misfits[0])
+        elif not found:
+            maker.counts.skipped["no_pair"] += 1
+        for chosen, rejected in found:
             chosen.chat.changes.update(rejected.chat.changes)
             yield replace(chosen, rejected=rejected.chat.exchanges[-1])
 
 
-def _pairs_of_step(
-    planned: PlannedRun, number: int, predictions: Predictions, maker: ExampleMaker
-) -> Iterator[tuple[Example, Example]]:
-    """Yield the chosen and the rejected example for each sample that misses the step."""
+def _sides_of_step(
+    planned: PlannedRun, number: int, predictions: Predictions, *, thinks: bool
+) -> Iterator[tuple[Context, Context]]:
+    """Yield the chosen and the rejected context for each sample that misses the step. Both are in the set's mode."""
     samples = predictions.steps.get(step_id(planned.run.id, number))
     if not samples:
         return
     context = planned.contexts.of(number)
     for sample, miss in _distinct_misses(samples, context.reply, planned.trace.tools):
-        if maker.options.always_thinks and not miss.reasoning:
+        if thinks and not miss.reasoning:
             continue
-        sides = [context.reply, miss]
-        if not all(side.reasoning for side in sides):  # on one side alone, it would show which side is the better one
-            sides = [replace(side, reasoning="") for side in sides]
-        name = f"{context.id}_sample{sample}"
-        contexts = [replace(context, id=name, turns=[*context.turns[:-1], side]) for side in sides]
-        try:
-            chosen, rejected = (maker.example(planned, each, [number]) for each in contexts)
-        except (RecordFault, TraceError):  # the model wrote an image placeholder
-            continue
-        yield chosen, rejected
+        chosen = replace(context, id=f"{context.id}_sample{sample}")
+        yield chosen, replace(chosen, turns=[*context.turns[:-1], miss if thinks else replace(miss, reasoning="")])
 
 
 def _distinct_misses(samples: dict[int, Prediction], recorded: Step, tools: list[Tool]) -> Iterator[tuple[int, Step]]:

@@ -4,7 +4,6 @@ import inspect
 import json
 import re
 import shlex
-from collections.abc import Collection
 from pathlib import PurePath
 
 import jinja2
@@ -12,6 +11,7 @@ import jinja2
 from ..jsontext import dumps
 from ..output import Output
 from ..sources.sample import SAMPLE_NOTICE
+from ..steps.plan import Plan
 from ..templates import qwen35
 from .checkpoints import CHECKPOINTS
 from .formats.target import Recipe
@@ -23,11 +23,11 @@ _LORA_LEARNING_RATES = {"sft": "1.0e-4", "kto": "5.0e-6", "dpo": "5.0e-6", "grpo
 _REPLY_TOKENS = 1024
 _REPLY_TOKENS_WITH_THINKING = 4096
 """How long a reply may be in GRPO."""
-FOR_OTHER_FAMILIES = "For such a model, export with --stage sft --to trl, which uses the model's own template."
+FOR_OTHER_FAMILIES = "For such a model, export the stage sft --to trl, which uses the model's own template."
 
 
-def write_recipes(output: Output, recipe: Recipe, manifest: Manifest, per_step: Collection[str]) -> None:
-    """Write a recipe for each config. `per_step` names those in which a row has loss on its last step alone."""
+def write_recipe(output: Output, recipe: Recipe, manifest: Manifest, plan: Plan) -> None:
+    """Write the recipe of a training set, and whatever else its trainer needs."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "recipes"),
         undefined=jinja2.StrictUndefined,
@@ -35,32 +35,27 @@ def write_recipes(output: Output, recipe: Recipe, manifest: Manifest, per_step: 
         keep_trailing_newline=True,
     )
     templates.filters |= {"python": repr, "shell": shlex.quote, "yaml": _yaml_text, "comment": _on_one_line}
-    stage = manifest.options["stage"]
-    data_files: list[str] = []
-    for name, done in manifest.configs.items():
-        stem = PurePath(done.files[0]).stem
-        data_files += done.files if done.rows_holdout else done.files[:1]  # no trainer takes an empty file
-        thinks = bool(done.steps and done.steps.with_reasoning)
-        text = templates.get_template(f"{recipe.template}.jinja").render(
-            name=stem,
-            folder=str(output.target),
-            checkpoints=str(output.target / CHECKPOINTS / stem),
-            qwen35=qwen35,
-            template_wording=inspect.getsource(qwen35.template_wording),
-            per_step=name in per_step,
-            stage=stage,
-            thinks=thinks,
-            reply_tokens=_REPLY_TOKENS_WITH_THINKING if thinks else _REPLY_TOKENS,
-            serving=[*manifest.notes, *manifest.serving],
-            vllm_options=vllm_options(done.steps),
-            for_other_families=FOR_OTHER_FAMILIES,
-            learning_rate=_LORA_LEARNING_RATES[stage or "sft"],
-            holdout=bool(done.rows_holdout),
-            notice=SAMPLE_NOTICE if manifest.invented else None,
-            relative_images=bool(manifest.images_missing),
-        )
-        done.files.append(f"train_{stem}{PurePath(recipe.template).suffix}")
-        output.write(done.files[-1], text)
+    stage = plan.options.stage
+    done = manifest.configs[stage]
+    data_files = done.files[: 2 if done.rows_holdout else 1]  # no trainer takes an empty file
+    text = templates.get_template(f"{recipe.template}.jinja").render(
+        stage=stage,
+        folder=str(output.target),
+        checkpoints=str(output.target / CHECKPOINTS / stage),
+        qwen35=qwen35,
+        tool_prompt_of=inspect.getsource(qwen35.tool_prompt_of),
+        thinks=plan.thinks,
+        reply_tokens=_REPLY_TOKENS_WITH_THINKING if plan.thinks else _REPLY_TOKENS,
+        serving=[*manifest.notes, *manifest.serving],
+        vllm_options=vllm_options(plan),
+        for_other_families=FOR_OTHER_FAMILIES,
+        learning_rate=_LORA_LEARNING_RATES[stage],
+        holdout=bool(done.rows_holdout),
+        notice=SAMPLE_NOTICE if manifest.invented else None,
+        relative_images=bool(manifest.images_missing),
+    )
+    done.files.append(f"train_{stage}{PurePath(recipe.template).suffix}")
+    output.write(done.files[-1], text)
     if recipe.other_files:
         for name, text in recipe.other_files(data_files, stage).items():
             output.write(name, text)

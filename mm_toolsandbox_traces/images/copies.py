@@ -30,8 +30,11 @@ def copies_folder(cache_dir: Path | None) -> Path:
 
 
 def smaller_copy(original: Path, max_side: int, folder: Path) -> Path:
-    """Return the path of a smaller copy in `folder`, and make it if need be."""
-    return _cached(original, f"{max_side}-{_RECIPE}.jpg", folder, lambda: shrink(original, max_side))
+    """Return the path of a smaller copy in `folder`, and make it if need be. Such a copy is not shrunk again."""
+    suffix = f"{max_side}-{_RECIPE}.jpg"
+    if original.name.endswith(f"-{suffix}") and original.with_suffix(".xxh128").is_file():
+        return original
+    return _cached(original, suffix, folder, lambda: shrink(original, max_side))
 
 
 def opaque_file(original: Path, cache_dir: Path | None) -> Path:

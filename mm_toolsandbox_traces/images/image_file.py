@@ -48,6 +48,12 @@ def upright_image(path: Path) -> "Image.Image":
         return ImageOps.exif_transpose(image).convert("RGB")
 
 
+def image_size(path: Path) -> tuple[int, int]:
+    """Read the width and the height of an image that was checked before."""
+    with open_image(path) as image:
+        return image.size
+
+
 def check_image(path: Path, *, decode: bool = False) -> None:
     """Raise `RecordFault` if the file is no sound image.
 

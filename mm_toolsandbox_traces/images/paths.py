@@ -108,21 +108,19 @@ def open_image_files(
     max_side: int | None,
     source_folder: Path | None = None,
     cache_dir: Path | None = None,
-    *,
-    for_model: bool = False,
 ) -> ImageFiles | None:
     """Return what the arguments `image_dir` and `max_image_side` ask for, which without `image_dir` is nothing."""
     if image_dir is None:
         if max_side is not None:
             raise UsageError("max_image_side needs the images. Give image_dir (--image-dir) too.")
         return None
-    return ImageFiles(ImageFolders.of(image_dir, source_folder, cache_dir=cache_dir), max_side, for_model=for_model)
+    return ImageFiles(ImageFolders.of(image_dir, source_folder, cache_dir=cache_dir), max_side)
 
 
 class ImagePaths:
     """The path that an export writes for each image.
 
-    With `image_dir`, every image must be there. Without, one that the source lacks keeps its relative path.
+    With `image_dir` or `max_side`, every image must be there. Otherwise a missing one keeps its relative path.
     """
 
     def __init__(
@@ -137,13 +135,12 @@ class ImagePaths:
         for_model: bool = True,
     ) -> None:
         """`required` asks for every image in any case. With `skips`, a missing one is the fault of its row alone."""
-        files = open_image_files(image_dir, max_side, source.folder, for_model=for_model)
-        if files is None:
-            folders = ImageFolders.of(None, source.folder if look_in_source else None)
-            files = ImageFiles(replace(folders, attached=source.dataset), for_model=for_model)
-        self._are_required = required or image_dir is not None
-        self.files = files
-        self.fileless = FilelessImages(files.folders, is_complete=self._are_required)
+        folders = ImageFolders.of(image_dir, source.folder if look_in_source else None)
+        if image_dir is None:
+            folders = replace(folders, attached=source.dataset)
+        self._are_required = required or image_dir is not None or max_side is not None
+        self.files = ImageFiles(folders, max_side, for_model=for_model)
+        self.fileless = FilelessImages(folders, is_complete=self._are_required)
         self.missing: set[str] = set()
         self._skips = skips
         self._written: dict[str, str] = {}

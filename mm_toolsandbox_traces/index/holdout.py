@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 
-from ..problems import UsageError, counted, warn
+from ..problems import UsageError, counted
 from .index import Index
 
 Holdout = float | tuple[str, ...]
@@ -22,11 +22,13 @@ def as_holdout(given: float | str | Iterable[str]) -> Holdout:
 
 
 def held_out(index: Index, holdout: Holdout, seed: int) -> list[str]:
-    """Return the held-out scenarios, in order."""
-    if isinstance(holdout, tuple):
-        _check_named(index, holdout)
-        return list(holdout)
-    return _drawn(index, holdout, seed)
+    """Return the held-out scenarios, in order. A misspelled name is refused, or its scenario would be trained on."""
+    if not isinstance(holdout, tuple):
+        return _drawn(index, holdout, seed)
+    if not holdout:
+        raise UsageError("holdout names no scenario. Name at least one, or leave it out.")
+    check_scenarios(index, holdout)
+    return list(holdout)
 
 
 def scenarios_by_row_id(index: Index) -> dict[str, str]:
@@ -47,38 +49,21 @@ def check_scenarios(index: Index, names: Iterable[str]) -> None:
         raise UsageError(f"There is no scenario {min(unknown)!r} in {index.source.label}. Use one of: {valid}.")
 
 
-def _check_named(index: Index, names: tuple[str, ...]) -> None:
-    """Refuse a name that is misspelled, because the scenario that was meant would be trained on."""
-    if not names:
-        raise UsageError("holdout names no scenario. Name at least one, or leave it out.")
-    dataset = index.source.dataset
-    if dataset is None or dataset.has_all_scenarios:
-        check_scenarios(index, names)
-        return
-    # A filter may have removed some of the named scenarios. So only a near miss shows a slip, or no hit at all.
-    known = scenarios_of(index)
-    if set(known).isdisjoint(names):
-        warn(f"The Dataset has none of the scenarios to hold out, such as {names[0]!r}. Check their names.")
-    folded = {name.strip().casefold() for name in known}
-    check_scenarios(index, [name for name in names if name.strip().casefold() in folded])
-
-
 def _drawn(index: Index, fraction: float, seed: int) -> list[str]:
     """Draw a fraction of the scenarios. The draw depends only on their names and the seed."""
     if not 0 < fraction < 1:
         raise UsageError(f"holdout (--holdout) cannot be {fraction}. Give a fraction between 0 and 1, such as 0.2.")
+    dataset = index.source.dataset
+    if dataset and not dataset.has_all_scenarios:
+        raise UsageError(
+            "This Dataset may lack some of its source's scenarios, so a fraction of it would not be the source's "
+            "holdout, and a score on the source would include trained scenarios. Name the scenarios instead: "
+            f'holdout=mmts.load_dataset(SOURCE, holdout={fraction}, seed={seed}, split="holdout")["scenario"].'
+        )
     scenarios = scenarios_of(index)
     if len(scenarios) < 2:
         raise UsageError(
             f"{index.source.label} has {counted(len(scenarios), 'scenario')}, too few to split. Leave out the holdout."
-        )
-    dataset = index.source.dataset
-    if dataset and not dataset.has_all_scenarios:
-        warn(
-            f"The holdout is drawn from the {counted(len(scenarios), 'scenario')} of this Dataset. If a filter or the "
-            "choice of config removed any, it is not the source's holdout, and a score on the source would include "
-            "trained scenarios. Name the source's scenarios instead: "
-            f'holdout=mmts.load_dataset(SOURCE, holdout={fraction}, seed={seed}, split="holdout")["scenario"].'
         )
     scenarios.sort(key=lambda name: hashlib.sha256(f"{seed}:{name}".encode()).digest())
     count = round(fraction * len(scenarios))

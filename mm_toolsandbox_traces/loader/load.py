@@ -15,6 +15,7 @@ from ..problems import OnError, UsageError, announce
 from ..records.entries import check_on_error
 from ..records.opening import open_source
 from ..sources.configs import TABLE_CONFIGS, resolve_config, table_splits
+from ..sources.origin import note_origin
 from ..sources.source import SourceLike
 from .attach import attach, has_images
 from .builder import TraceBuilder
@@ -79,18 +80,17 @@ def load_dataset(
 
     images = open_image_files(image_dir, max_image_side, opened.folder, root) if has_images(name) else None
     builder = TraceBuilder(data_dir=opened, config_name=name, on_error=on_error, cache_dir=root)
-    if holdout is None:
-        if streaming:
-            return attach(builder.as_streaming_dataset(split), images)
+    if not streaming:
         builder.download_and_prepare(num_proc=num_proc)
-        return attach(builder.as_dataset(split), images)
+    note_origin(builder.info, opened.as_origin(image_dir))
+    if holdout is None:
+        return attach(builder.as_streaming_dataset(split) if streaming else builder.as_dataset(split), images)
 
     if streaming:
         held = held_out_names(opened, on_error, as_holdout(holdout), seed)
         # The images come last, so that none is opened for a row of the other split.
         return attach(split_by_scenario(builder.as_streaming_dataset("train"), held, split, streaming), images)
     held = cached_held_out_names(opened, on_error, as_holdout(holdout), seed, root)
-    builder.download_and_prepare(num_proc=num_proc)
     # The images come first: a column that is added to a selection makes `datasets` copy the rows.
     return split_by_scenario(attach(builder.as_dataset("train"), images), held, split, streaming)
 

@@ -56,4 +56,4 @@ def _broken_if_it_holds_markup(call: Call) -> Call:
     """A tag inside a value means that another is missing. And if it is meant as text, vLLM still obeys it."""
     if call.is_broken or not re.search(f"{qwen35.CALL_TAG}|{qwen35.THINK_TAG}", str(call.arguments)):
         return call
-    return Call(call.name, qwen35.calls_text([call], after_text=False))
+    return Call(call.name, qwen35.action_text("", [call]))

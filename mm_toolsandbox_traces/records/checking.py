@@ -11,13 +11,14 @@ from ..reading.results import is_error_flag
 from ..reading.spellings import PLAIN_ROLES, RECORD_KEYS, are_plain, respell
 from ..trace import FLAGGED, META_KEYS, NO_LOSS, Row
 from ..turns import Tool, is_step_id, wrapped
-from .coercions import coerce_fields, coerce_meta, is_carried, is_saved_row, unwrap
+from .coercions import coerce_fields, coerce_meta, is_carried, is_saved_row, keys_that_differ, unwrap
 from .decoding import NOTHING, Decoded, decode
 from .schema import Kind, passes_quickly, schema_faults
 
 _TURN_KEYS = {"conversations": ("from", "value"), "messages": ("role", "content")}
 """The two keys under which a record may list its turns, each with the keys of a turn's role and text."""
 _META_KEYS = frozenset(META_KEYS)
+_TWO_VALUES = "The column of the same name has another value, which is used. To use this one, remove that column."
 
 
 @dataclass(slots=True)
@@ -105,6 +106,8 @@ class Checker:
         given = decoded.record
         is_saved = is_saved_row(given)
         warnings: list[Finding] = []
+        if is_saved:
+            warnings += [Finding(f"$.meta.{key}", _TWO_VALUES) for key in keys_that_differ(given)]
         record = coerce_fields(unwrap(given), warnings)
         has_known_meta = record.get("meta") is self._stated_meta
         if not has_known_meta:

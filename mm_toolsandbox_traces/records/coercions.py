@@ -43,6 +43,15 @@ def is_saved_row(record: dict[str, Any]) -> bool:
     return has_our_step and (has_empty_extra or has_flat_meta)
 
 
+def keys_that_differ(row: dict[str, Any]) -> list[str]:
+    """Return the keys of a row of ours that have one value in their own column, and another in `meta`."""
+    meta = row.get("meta")
+    if not isinstance(meta, dict):
+        return []
+    twice = [key for key in FLAT_META_KEYS if key in row and key in meta]
+    return [key for key in twice if row[key] != meta[key] and row[key] == row[key]]  # pandas writes NaN for null
+
+
 def is_carried(value: Any) -> bool:
     """Say whether a record's `extra` is ours: unknown keys by JSON Pointer."""
     return isinstance(value, dict) and bool(value) and all(key.startswith("/") for key in value)
@@ -159,7 +168,7 @@ def _take_output(record: dict[str, Any]) -> Any:
 
 
 def _record_of_saved_row(row: dict[str, Any]) -> dict[str, Any]:
-    """The flat columns win over `meta`, since they are the ones that a user filters and maps."""
+    """Return the record that a saved row stands for. Its columns are put back into `meta`."""
     record = {key: value for key, value in row.items() if key not in (*FLAT_META_KEYS, "step", "extra")}
     meta = row.get("meta") or {}
     if isinstance(meta, dict):

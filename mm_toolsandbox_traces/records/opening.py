@@ -6,13 +6,16 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from ..problems import UsageError
+from ..problems import TraceError, UsageError
 from ..sources.configs import Part, config_names
+from ..sources.dataset import SavedDataset
 from ..sources.files import File
+from ..sources.origin import Origin, noted_origin
 from ..sources.source import Source, SourceLike, dataset_source, list_source
 from ..trace import Row
 from ..turns import is_step_id
 from .checking import Checked
+from .edits import Edits
 from .entries import check_records
 from .shards import Shard
 
@@ -43,9 +46,17 @@ def open_source_or_dataset(
     source: SourceLike | Any, *, revision: str | None = None, token: str | bool | None = None
 ) -> Source:
     """Do as `open_source`, and take a loaded `Dataset` too."""
-    if is_dataset(source):
-        return _identified(dataset_source(source))
-    return open_source(source, revision=revision, token=token)
+    return _open_dataset(source) if is_dataset(source) else open_source(source, revision=revision, token=token)
+
+
+def open_origin(origin: Origin | None) -> Source | None:
+    """Open the source that a `Dataset` was loaded from, if that is known and still there."""
+    if origin is None:
+        return None
+    try:
+        return open_source(origin.location, revision=origin.revision)
+    except TraceError:
+        return None
 
 
 def get_config_names(source: SourceLike, *, revision: str | None = None, token: str | bool | None = None) -> list[str]:
@@ -57,6 +68,11 @@ def is_dataset(value: object) -> bool:
     """Say whether a value is a `Dataset` or a stream. Whoever has one has imported `datasets`, so we need not."""
     datasets = sys.modules.get("datasets")
     return datasets is not None and isinstance(value, datasets.Dataset | datasets.IterableDataset)
+
+
+def _open_dataset(dataset: Any) -> Source:
+    edits = Edits(lambda: open_origin(noted_origin(dataset.info)))
+    return _identified(dataset_source(SavedDataset(dataset, edits.settle)))
 
 
 def _identified(source: Source) -> Source:

@@ -18,6 +18,7 @@ from ..records.framing import MAX_RECORD_BYTES, frames
 from ..sources.encoding import is_plain_utf8
 from ..sources.files import holds, write_whole
 from ..sources.stamp import FORMAT_VERSION, STAMP_NAME, Stamp, stamp_bytes
+from ..steps.options import Options
 from .freshness import Asked
 from .predictions import FILE_NAME, Predictions, asked_in, read_predictions
 
@@ -118,10 +119,8 @@ def _is_half_a_line(data: bytes) -> bool:
 
 def _check_settings(earlier: dict[str, Any], settings: dict[str, Any], folder: Path) -> None:
     advice = "Name another folder (--out), or run the same command as before."
-    noted = {"harness": None} | earlier
+    noted = earlier | Options.from_json(earlier | {"max_tokens": None}).step_settings()
     for name, value in settings.items():
         before = noted.get(name, value)  # an earlier release noted fewer settings
-        if name == "skip" and before == [cause for cause in value if cause != "empty"]:
-            continue  # an earlier release had no such cause, and its default is today's without it
         if before != value:
             raise UsageError(f"{folder} holds replies for {name} = {dumps(before)}, not {dumps(value)}. {advice}")

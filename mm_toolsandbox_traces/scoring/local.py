@@ -37,7 +37,6 @@ class LocalModel:
         self._torch = torch
         self._processor, self._model = _load(name, token, has_gpu=torch.cuda.is_available())
         self._tokenizer = getattr(self._processor, "tokenizer", self._processor)
-        self._processor.chat_template = Collator(self._processor).chat_template  # as the TRL recipe saves it
         self._collator = Collator(self._processor)
         self._renderer = ChatRenderer(self._processor)
         self._image_paths = image_paths

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..analysis.likeness import likeness
 from ..analysis.values import is_same_value
-from ..turns import Call, Step, Tool, declared_types
+from ..turns import Call, Step, Tool, declared_types, has_broken_call, without_optional_nulls
 
 _T = TypeVar("_T")
 
@@ -31,7 +31,9 @@ def match(reference: Step, reply: Step | None, tools: Sequence[Tool]) -> Match:
     """Score a reply against the recorded step. A reply of None stands for one that failed or was cut off."""
     if reply is None:
         return Match()
-    if reply.calls == reference.calls and _has_broken_call(reply):  # it repeats a broken call to the letter
+    reference = without_optional_nulls(reference, tools)
+    reply = without_optional_nulls(reply, tools)
+    if reply.calls == reference.calls and has_broken_call(reply):  # it repeats a broken call to the letter
         return Match(action_match=1.0, tool_match=1.0, argument_f1=1.0, exact=1.0, similarity=1.0)
     is_same_action = bool(reply.calls) == bool(reference.calls)
     if not is_same_action or is_unparsable(reply, reference):
@@ -56,15 +58,11 @@ def match(reference: Step, reply: Step | None, tools: Sequence[Tool]) -> Match:
 def is_unparsable(reply: Step, reference: Step) -> bool:
     """Tell whether the reply has a broken call, or ends before it says or does anything."""
     ends_too_soon = _is_empty(reply) and not _is_empty(reference)
-    return ends_too_soon or _has_broken_call(reply)
+    return ends_too_soon or has_broken_call(reply)
 
 
 def _is_empty(step: Step) -> bool:
     return not step.text and not step.calls
-
-
-def _has_broken_call(step: Step) -> bool:
-    return any(call.is_broken for call in step.calls)
 
 
 def _arguments(calls: Sequence[Call]) -> list[_Argument]:

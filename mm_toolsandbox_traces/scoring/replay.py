@@ -13,7 +13,7 @@ from ..records.opening import open_source_or_dataset
 from ..sources.source import SourceLike
 from ..steps.counts import SelectionCounts
 from ..steps.like import plan_like, refuses_what_contradicts_like
-from ..steps.options import DEFAULT_SKIP, Harness, Options, Reasoning, ToolListing
+from ..steps.options import Harness, Options, Reasoning, ToolListing
 from ..steps.plan import Plan, PlannedRun, make_plan
 from .asking import Sampling, Thinking, ask_local_model, ask_server
 from .freshness import Asked
@@ -46,12 +46,12 @@ def replay(
     scenario_dir: str | os.PathLike[str] | None = None,
     reasoning: Reasoning | None = None,
     tools: ToolListing = "discovered",
-    skip: str | Iterable[str] = DEFAULT_SKIP,
+    skip: str | Iterable[str] | None = None,
     passed: bool = False,
     failed: bool = False,
     all_runs: bool = False,
     scenario: str | Sequence[str] = (),
-    bucket: str | int | None = None,
+    bucket: str | int | Iterable[str | int] | None = None,
     teacher: str | None = None,
     student: str | None = None,
     holdout: float | Iterable[str] | None = None,
@@ -67,13 +67,13 @@ def replay(
 
     With `url`, the traces and their images go to that server, and the key comes from `OPENAI_API_KEY`. Without it, the
     model runs here, and each line also has the likelihood of the recorded reply.
-    The arguments that are not listed here are those of `export(..., stage="sft")`.
+    The arguments that are not listed here are those of `export`.
 
     Args:
         url: An OpenAI-compatible server, such as `http://localhost:8000/v1`.
         model: What the server calls the model. Without `url`: a repo id, a checkpoint or a LoRA adapter.
         out: The folder for `predictions.jsonl`.
-        like: A staged export. Exactly its held-out steps are asked for, with its context and image options.
+        like: An export. Exactly its held-out steps are asked for, with its context and image options.
         samples: How many replies to ask for each step. Without `url`, 0 gives only the likelihoods.
         concurrency: How many runs to send to a server at once. The steps of one run go in order.
         limit: Only the first so many steps.
@@ -85,7 +85,7 @@ def replay(
         holdout: Only the held-out scenarios: their names, or a fraction to draw with `seed`.
         progress: Called with the replies so far and their total.
     """
-    options = Options.from_arguments(locals(), stage="sft", max_tokens=None)  # here max_tokens limits the reply
+    options = Options.from_arguments(locals() | {"max_tokens": None})  # here max_tokens limits the reply
     _check_arguments(samples, concurrency, limit, thinking, is_local=url is None)
     _check_request_options(temperature, top_p, max_tokens, timeout, extra_body)
     server = None if url is None else Server(url, timeout)
@@ -153,9 +153,8 @@ def _runs_to_ask(plan: Plan, limit: int | None) -> list[PlannedRun]:
     counts = SelectionCounts()
     runs = []
     remaining = limit
-    for planned in counts.usable(plan.runs(held_out_only=bool(plan.holdout))):
+    for planned in list(counts.usable(plan.runs(held_out_only=bool(plan.holdout)))):
         runs.append(replace(planned, steps=planned.steps[:remaining]))
-        counts.take(planned, runs[-1].steps)
         if remaining is not None:
             remaining -= len(planned.steps)
             if remaining <= 0:

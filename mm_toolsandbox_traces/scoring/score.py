@@ -16,7 +16,7 @@ from ..problems import OnError, TraceError, UsageError, counted, warn
 from ..records.opening import open_source_or_dataset
 from ..runs import Run
 from ..sources.source import Source, SourceLike
-from ..steps.plan import runs_to_score
+from ..steps.selection import runs_to_score
 from ..trace import Trace
 from ..turns import Call, Step, Tool, split_step_id, step_id
 from .baselines import Baselines, PassedRun

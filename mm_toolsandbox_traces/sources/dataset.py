@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -11,6 +11,7 @@ import msgspec
 
 from ..problems import UsageError
 from .files import LocalFile
+from .origin import noted_origin
 from .sample import SAMPLE_NOTICE
 
 _BATCH_ROWS = 100
@@ -19,7 +20,9 @@ _BATCH_ROWS = 100
 class SavedDataset:
     """A `Dataset` or a stream, read once. The temporary folder goes with this object."""
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: Any, settle: Callable[[dict[str, Any]], None]) -> None:
+        """`settle` is given each row, and may change it."""
+        self.origin = noted_origin(dataset.info)
         self.is_invented = SAMPLE_NOTICE in (dataset.info.description or "")
         self.has_all_scenarios = _has_all_scenarios(dataset)
         """True only where it is sure that the rows name every scenario of the source that they were loaded from."""
@@ -37,6 +40,7 @@ class SavedDataset:
                 _check_columns(row)  # a stream may not know its columns
                 if "image" in row:  # otherwise `images` is not attached, but holds the paths, as in an exported row
                     self._note_images(row["image"] or [], row.pop("images", None) or [])
+                settle(row)
                 row.setdefault("extra", None)  # by this key the reader knows a row of ours
                 stream.write(encoder.encode(row) + b"\n")
         self.file = LocalFile.at(self._folder / "rows.jsonl", "the Dataset")

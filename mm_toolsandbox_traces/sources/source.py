@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from ..problems import TraceError, UsageError, warn
 from .dataset import SavedDataset
 from .files import File, LocalFile
 from .hub import list_repo
+from .origin import Origin, absolute
 from .sample import SAMPLE
 from .stamp import STAMP_NAME, Stamp, parse_stamp
 
@@ -34,7 +35,7 @@ class Source:
     files: dict[str, File]
     traces: TraceFiles = field(repr=False)
     folder: Path | None = None
-    """The folder that is, or holds, the source. None for a Hub repo."""
+    """The folder that is, or holds, the source or the origin of a `Dataset`. None for a Hub repo."""
     revision: str | None = None
     """The commit of a Hub repo."""
     stamp: Stamp | None = None
@@ -75,6 +76,12 @@ class Source:
         if self.is_lone_file and not self.stamp:
             return next(iter(self.files))
         return self.folder.name
+
+    def as_origin(self, image_dir: str | os.PathLike[str] | None) -> Origin | None:
+        """Say how to open this source again. Of a `Dataset`, that is the source that it came from."""
+        if self.dataset:
+            return self.dataset.origin
+        return Origin(self.label if self.folder is None else absolute(self.label), self.revision, absolute(image_dir))
 
     def find(self, name: str) -> File | None:
         """Find a file by its path in the source, in any letter case."""
@@ -121,11 +128,12 @@ def _lone_file(label: str, path: Path) -> Source:
     return Source(label, {file.name: file}, traces, path.parent.resolve(), is_lone_file=True)
 
 
-def dataset_source(dataset: Any) -> Source:
+def dataset_source(saved: SavedDataset) -> Source:
     """Make a source of a loaded `Dataset` or `IterableDataset`."""
-    saved = SavedDataset(dataset)
     traces: TraceFiles = {"full": {"dataset": [saved.file]}, "per_step": {}}
-    return Source("the Dataset", {saved.file.name: saved.file}, traces, is_lone_file=True, dataset=saved)
+    origin = Path(saved.origin.location) if saved.origin and saved.origin.revision is None else None
+    folder = origin.parent if origin and origin.is_file() else origin
+    return Source("the Dataset", {saved.file.name: saved.file}, traces, folder, is_lone_file=True, dataset=saved)
 
 
 def is_repo_id(text: str) -> bool:

@@ -1,26 +1,18 @@
 """A step's context: what the model is given when it is asked for that step. Training and replay both use it."""
 
-import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
-from ..corpus import Corpus
-from ..jsontext import loads
-from ..runs import Run
-from ..sources.configs import stored_parts
+import xxhash
+
+from ..jsontext import dumps
 from ..templates import qwen35
-from ..templates.chat import Chat, exchanges_of, requests_of, to_chat
+from ..templates.chat import Chat, requests_of, to_chat
 from ..templates.tools import as_served
 from ..trace import Trace
-from ..turns import Step, Tool, Turn, function_of, run_id, step_id, steps_of
-from .options import Options
-
-# The benchmark's tool search answers like this: Successfully registered 2 tools: ['add_note', 'list_notes']
-_REGISTERED = r"Successfully registered \d+ tools?: \[([^\]]*)\]"
-_NAME_IN_LIST = r"[^\s,'\"\\]+"
-
-StepTools = dict[tuple[str, int], dict[str, dict[int, str]]]
-"""The JSON text of each step's tools: by scenario and repetition, then by run id, then by step."""
+from ..turns import Step, Tool, Turn, step_id, steps_of, without_optional_nulls
+from .options import Reasoning
+from .tool_lists import ToolLists
 
 
 @dataclass(frozen=True)
@@ -49,37 +41,47 @@ class Context:
 
     def chat(self, loss_steps: Collection[int]) -> Chat:
         """Lay the context out as a server does, with loss on the steps `loss_steps`."""
-        chat = to_chat(self, loss_steps, list(exchanges_of(self.turns, keep_apart=self.keeps_turns_apart)))
+        chat = to_chat(self, loss_steps, keep_apart=self.keeps_turns_apart)
         chat.keeps_reasoning = self.keeps_reasoning
         chat.system = self.system.strip()
         chat.tools = [as_served(tool, chat.changes) for tool in self.tools]
         return chat
+
+    def digest(self) -> int:
+        """Hash all that the model is given and says. The ids of calls do not count."""
+        said: list[object] = []
+        for turn in self.turns:
+            if isinstance(turn, Step):
+                calls = [(call.name, call.arguments) for call in turn.calls]
+                said.append((turn.reasoning, turn.text, calls, turn.results))
+            else:
+                said.append(turn.text)
+        return xxhash.xxh3_128_intdigest(dumps([self.system, self.tools, self.images, said]).encode())
 
 
 class Contexts:
     """The contexts of all the steps of one run."""
 
     def __init__(
-        self, trace: Trace, options: Options, own_tools: Mapping[int, list[Tool]], *, is_as_sent: bool = False
+        self, trace: Trace, reasoning: Reasoning | None, tool_lists: ToolLists, *, is_as_sent: bool = False
     ) -> None:
-        """`own_tools` has each step's own list of tools, where the source lists them step by step.
-
-        `is_as_sent` says that the trace is laid out as a harness sends it.
-        """
+        """`is_as_sent` says that the trace is laid out as a harness sends it."""
         self.trace = trace
+        self.tool_lists = tool_lists
         self._is_as_sent = is_as_sent
+        self._turns = [
+            without_optional_nulls(turn, trace.tools) if isinstance(turn, Step) else turn for turn in trace.turns
+        ]
         self._steps = trace.steps
-        self._reasoning = options.reasoning
-        self.own_tools = own_tools
+        self._reasoning = reasoning
         self._requests = requests_of(trace.turns, keep_apart=is_as_sent)
-        self._listed_from = _first_steps_of_tools(self._steps) if options.tools == "discovered" else {}
 
     def of(self, number: int) -> Context:
         """Return the context of the step with this number."""
         first_with_reasoning = self._first_step_with_reasoning(number)
         turns: list[Turn] = []
         steps_seen = 0
-        for turn in self.trace.turns:
+        for turn in self._turns:
             if isinstance(turn, Step):
                 if steps_seen < first_with_reasoning:
                     turn = replace(turn, reasoning="")
@@ -91,7 +93,7 @@ class Contexts:
         return Context(
             id=step_id(self.trace.id, number),
             system=self.trace.system,
-            tools=self._tools_of(number),
+            tools=self.tool_lists.of(number),
             turns=turns,
             images=[image for step in self._steps[: number + 1] for image in step.images],
             keeps_reasoning=self._reasoning == "keep",
@@ -108,15 +110,9 @@ class Contexts:
                 rows.append([number])
         return rows
 
-    def unlisted_tools(self, number: int) -> list[str]:
-        """Return the tools that the step calls, and that its prompt does not list."""
-        called = [call.name for call in self._steps[number].calls if not call.is_broken]
-        listed = set(map(_name_of, self._tools_of(number))) if called else set()
-        return [name for name in called if name not in listed]
-
     def _opens_prompt(self, earlier: int, later: int) -> bool:
         """Say whether the context and the reply of one step stand unchanged in the context of a later one."""
-        if self._tools_of(earlier) != self._tools_of(later):
+        if self.tool_lists.of(earlier) != self.tool_lists.of(later):
             return False
         if self._reasoning == "keep":
             return True
@@ -134,72 +130,5 @@ class Contexts:
                 return number
             case "drop":
                 return number + 1
-            case "served":
+            case _:  # "served"
                 return qwen35.first_step_with_think_block(self._requests, number)
-
-    def _tools_of(self, number: int) -> list[Tool]:
-        if number in self.own_tools:
-            return self.own_tools[number]
-        if not self._listed_from:
-            return self.trace.tools
-        return [tool for tool in self.trace.tools if self._listed_from.get(_name_of(tool), 0) <= number]
-
-
-def read_step_tools(corpus: Corpus, model: str) -> StepTools:
-    """Read each step's tools from the per-step file that stands beside a model's full file, if there is one."""
-    parts = [part for part in stored_parts(corpus.source) if part.model == model and part.whole_runs]
-    step_tools: StepTools = {}
-    distinct: dict[str, str] = {}
-    start = len(corpus.problems)
-    for entry in corpus.entries(parts):
-        if entry.row:
-            by_id = step_tools.setdefault((entry.row["scenario"], entry.row["rep"]), {})
-            text = distinct.setdefault(entry.row["tools"], entry.row["tools"])  # one copy of equal lists
-            by_id.setdefault(run_id(entry.row["id"]), {})[entry.row["step"]] = text
-    corpus.keep_verdict_problems(start)
-    return step_tools
-
-
-def published_tools(run: Run, step_tools: StepTools) -> dict[int, list[Tool]]:
-    """Return each step's own tools, or nothing if all steps list the same ones: then `--tools` decides."""
-    if run.stored is not None:
-        by_step = {number: stored.tools for number, stored in run.stored.items()}
-    else:
-        by_id = step_tools.get((run.verdict.scenario, run.verdict.rep), {})
-        # The ids of the rows need not be made from that of their run.
-        by_step = by_id.get(run.id) or {step: text for each in by_id.values() for step, text in each.items()}
-    texts = set(by_step.values())
-    if len(texts) < 2:
-        return {}
-    parsed = {text: loads(text) for text in texts}
-    return {number: parsed[text] for number, text in by_step.items()}
-
-
-def registers_tools(result: str) -> bool:
-    """Say whether a result is that of a tool search which found something."""
-    return bool(re.search(_REGISTERED, result))
-
-
-def _first_steps_of_tools(steps: list[Step]) -> dict[str, int]:
-    """For each tool that a search registers, find the first step that lists it.
-
-    That is the step after the search, or the step of the tool's first call if that comes earlier.
-    """
-    first_steps: dict[str, int] = {}
-    for number, step in enumerate(steps):
-        for name in _registered_tools(step):
-            first_steps.setdefault(name, number + 1)
-    for number, step in enumerate(steps):
-        for call in step.calls:
-            if call.name in first_steps:
-                first_steps[call.name] = min(first_steps[call.name], number)
-    return first_steps
-
-
-def _registered_tools(step: Step) -> list[str]:
-    lists = [names for result in step.results for names in re.findall(_REGISTERED, result)]
-    return [name for names in lists for name in re.findall(_NAME_IN_LIST, names)]
-
-
-def _name_of(tool: Tool) -> str:
-    return str(function_of(tool).get("name"))

@@ -32,11 +32,15 @@ class _Shown(NamedTuple):
     stated_id: str | None
 
 
-def as_sent(trace: Trace, scenario: str, files: ScenarioFiles) -> Trace:
-    """Return the run with the turns that the benchmark sends. Raises `RecordFault` if it cannot have sent this run."""
+def as_sent(trace: Trace, steps: int, scenario: str, files: ScenarioFiles) -> Trace:
+    """Return the run with the turns that the benchmark sends for its first `steps` steps.
+
+    Raises `RecordFault` if it cannot have sent them.
+    """
     if misplacement(len(trace.images), trace.placeholders, trace.extra):
         raise RecordFault("its images cannot be placed")
-    last_step = max((position for position, turn in enumerate(trace.turns) if isinstance(turn, Step)), default=0)
+    positions = [position for position, turn in enumerate(trace.turns) if isinstance(turn, Step)]
+    last_step = max(positions[:steps], default=0)
     _check_order(trace.turns[: last_step + 1])
     paths = iter(trace.images)
 
@@ -62,7 +66,7 @@ def as_sent(trace: Trace, scenario: str, files: ScenarioFiles) -> Trace:
         turns.append(replace(turn, results=results))
     if from_tools:
         turns.append(UserTurn(labelled(from_tools)))
-    return replace(trace, turns=turns + trace.turns[last_step:])  # what follows the last step is in no prompt
+    return replace(trace, turns=turns + trace.turns[last_step:])  # what follows is in no prompt
 
 
 def _check_order(turns: Sequence[Turn]) -> None:

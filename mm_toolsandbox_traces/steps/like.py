@@ -1,4 +1,4 @@
-"""`like=EXPORT`: a plan for exactly the steps that a staged export held out, however its source has grown since."""
+"""`like=EXPORT`: a plan for exactly the steps that an export held out, however its source has grown since."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -15,13 +15,17 @@ from ..images.paths import ImagePaths
 from ..jsontext import dumps, loads
 from ..problems import RecordFault, TraceError, UsageError, counted
 from ..runs import Run, history_digests
+from ..sources.origin import absolute
 from ..sources.source import Source
 from ..sources.stamp import STAMP_NAME, parse_stamp
 from ..trace import Trace
 from ..turns import split_step_id
+from .causes import causes_in
+from .effects import Effects
 from .options import Options, given_options
-from .plan import Plan, PlannedRun, open_scenario_files, steps_to_train
+from .plan import Plan, PlannedRun
 from .selection import Place, Selection, chosen_models
+from .tool_lists import ToolLists
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -43,7 +47,7 @@ class HeldOutRun(msgspec.Struct):
 
 
 class HoldoutNote(msgspec.Struct):
-    """What a staged export with a holdout keeps in the details of its stamp, under the key `holdout`."""
+    """What an export with a holdout keeps in the details of its stamp, under the key `holdout`."""
 
     configs: list[str]
     models: list[str]
@@ -65,11 +69,12 @@ class _Manifest(msgspec.Struct):
     options: dict[str, Any]
     configs: dict[str, _StageManifest]
     holdout_scenarios: list[str]
+    not_as_harness: list[dict[str, Any]] = []
 
 
 @dataclass(frozen=True)
 class _Export:
-    """A staged export with a holdout."""
+    """An export with a holdout."""
 
     folder: Path
     options: Options
@@ -89,14 +94,15 @@ def holdout_note(plan: Plan, runs: list[HeldOutRun]) -> HoldoutNote:
     return HoldoutNote(
         configs=list(plan.options.configs),
         models=sorted(plan.selection.models or ()),
-        image_dir=_absolute(plan.options.image_dir),
+        image_dir=absolute(plan.options.image_dir),
         runs=runs,
-        scenario_dir=_absolute(plan.options.scenario_dir),
+        scenario_dir=absolute(plan.options.scenario_dir),
     )
 
 
-def _absolute(folder: str | None) -> str | None:
-    return None if folder is None else str(Path(folder).expanduser().resolve())
+def _if_still_there(folder: str | None) -> str | None:
+    """Scenario files that have moved are looked for again, beside the images."""
+    return folder if folder and Path(folder).is_dir() else None
 
 
 def refuses_what_contradicts_like(
@@ -129,7 +135,7 @@ def plan_like(source: Source, like: str | os.PathLike[str], given: Options, *, n
         export.options,
         configs=tuple(export.note.configs) if export.note else given.configs,
         image_dir=given.image_dir or (export.note.image_dir if export.note else export.options.image_dir),
-        scenario_dir=given.scenario_dir or (export.note.scenario_dir if export.note else None),
+        scenario_dir=given.scenario_dir or _if_still_there(export.note.scenario_dir if export.note else None),
         on_error="skip" if "skip" in (given.on_error, export.options.on_error) else "raise",
         stage="sft",
         tokenizer=None,
@@ -146,15 +152,15 @@ def plan_like(source: Source, like: str | os.PathLike[str], given: Options, *, n
         image_paths=ImagePaths(source, options.image_dir, options.max_image_side, required=needs_images),
         selection=Selection(file_models),
         holdout=frozenset(export.manifest.holdout_scenarios),
-        scenario_files=open_scenario_files(corpus, options),
         pinned=pinned,
+        in_own_layout=frozenset(run["id"] for run in export.manifest.not_as_harness),
     )
 
 
 def _read_export(like: str | os.PathLike[str]) -> _Export:
     folder = Path(like).expanduser()
     if not (folder / "manifest.json").is_file():
-        raise UsageError(f"{like} has no manifest.json. Give --like the folder that `mmts export --stage` wrote.")
+        raise UsageError(f"{like} has no manifest.json. Give --like the folder of a training set.")
     details = {}
     if (folder / STAMP_NAME).is_file():
         details = parse_stamp((folder / STAMP_NAME).read_bytes(), str(like)).details
@@ -165,10 +171,10 @@ def _read_export(like: str | os.PathLike[str]) -> _Export:
         raise TraceError(f"The manifest or the stamp of {like} is damaged ({error}). Export again.") from None
     stage = manifest.options.get("stage")
     if stage not in manifest.configs:
-        raise UsageError(f"{like} was exported without a stage, and --like needs one. Export with --stage sft.")
+        raise UsageError(f"{like} is not a training set with a stage, which --like needs. Export again, for a trainer.")
     if not manifest.holdout_scenarios:
         raise UsageError(f"{like} has no holdout, so it has no step to score. Export with --holdout.")
-    return _Export(folder, Options.from_arguments(manifest.options), manifest, note)
+    return _Export(folder, Options.from_json(manifest.options), manifest, note)
 
 
 def _check_agreement(export: _Export, given: Mapping[str, Any]) -> None:
@@ -249,8 +255,8 @@ def _held_out_steps(run: Run, held: HeldOutRun, options: Options) -> tuple[int, 
     if options.stage != "sft":
         return tuple(held.steps)
     # The id of such a row names only the last of its steps.
-    steps, _ = steps_to_train(run, trace, options)
-    return tuple(number for number in steps if number <= max(held.steps))
+    skipped = causes_in(trace, ToolLists(trace.tools, "listed", {}, {}), options.skip, Effects.of(trace).failed)
+    return tuple(number for number in range(max(held.steps) + 1) if run.has_step(number) and number not in skipped)
 
 
 def _runs_in_rows(export: _Export) -> list[HeldOutRun]:

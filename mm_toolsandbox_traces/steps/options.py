@@ -13,30 +13,30 @@ from ..problems import OnError, UsageError
 
 Stage = Literal["sft", "kto", "dpo", "grpo"]
 Reasoning = Literal["served", "keep", "last", "drop"]
-ToolListing = Literal["discovered", "listed"]
-Harness = Literal["mm-toolsandbox"]
+ToolListing = Literal["discovered", "listed", "none"]
+Harness = Literal["mm-toolsandbox", "none"]
 
-DEFAULT_SKIP = ("errors", "loops", "broken", "empty")
-_SKIPPABLE = (*DEFAULT_SKIP, "nulls", "duplicates")
-_AS_STORED = {"reasoning": "keep", "tools": "listed", "skip": ()}
-"""The defaults of an export without a stage, which leave each row as it is."""
-_AS_HARNESS_SENDS = {"reasoning": "drop", "tools": "discovered"}
-"""The defaults with a harness."""
+DEFAULT_SKIP = ("errors", "loops", "broken", "empty", "unlisted", "nulls", "twin")
+_SKIPPABLE = (*DEFAULT_SKIP, "duplicates")
 
+_CHOICES = {"stage": Stage, "reasoning": Reasoning, "tools": ToolListing, "harness": Harness}
 _PROMPT_OPTIONS = ("max_image_side", "harness", "reasoning", "tools", "skip")
 _COMMAND_OPTIONS = ("tokenizer", "image_dir", "scenario_dir", "predictions", "max_tokens", "on_error", "stage")
 
 
 @dataclass(frozen=True)
 class Options:
-    """The options of one call. `export` describes each, and a manifest lists them in this order."""
+    """The options of one call. `export` describes each, and a manifest lists them in this order.
+
+    Where `harness`, `max_image_side` or `reasoning` is None, `choices.py` chooses it from the source.
+    """
 
     configs: tuple[str, ...] = ()
     passed: bool = False
     failed: bool = False
     all_runs: bool = False
     scenario: tuple[str, ...] = ()
-    bucket: str | None = None
+    bucket: tuple[str, ...] | None = None
     teacher: str | None = None
     student: str | None = None
     holdout: Holdout | None = None
@@ -47,23 +47,18 @@ class Options:
     max_tokens: int | None = None
     max_image_side: int | None = None
     on_error: OnError = "raise"
-    stage: Stage | None = None
-    reasoning: Reasoning = "served"
+    stage: Stage = "sft"
+    reasoning: Reasoning | None = None
     tools: ToolListing = "discovered"
     skip: tuple[str, ...] = DEFAULT_SKIP
     harness: Harness | None = None
     scenario_dir: str | None = None
 
     def __post_init__(self) -> None:
-        _check_choice("reasoning", self.reasoning, get_args(Reasoning))
-        _check_choice("tools", self.tools, get_args(ToolListing))
-        if self.harness is not None:
-            _check_choice("harness", self.harness, get_args(Harness))
-        if self.harness is not None and self.reasoning not in ("drop", "last"):
-            raise UsageError(
-                f"The benchmark sends no reasoning back, so --harness does not go with --reasoning {self.reasoning}. "
-                "Use drop to train with thinking off, or last to train with thinking on."
-            )
+        for name, kind in _CHOICES.items():
+            value = getattr(self, name)
+            if value not in (None, *get_args(kind)):
+                raise UsageError(f"--{name} cannot be {value!r}. Use one of: {', '.join(get_args(kind))}.")
         if self.passed + self.failed + self.all_runs > 1:
             raise UsageError("No run both passed and failed. Give only one of --passed, --failed and --all-runs.")
         if self.teacher is not None and self.bucket is None:
@@ -72,28 +67,24 @@ class Options:
             raise UsageError(f"--max-row-tokens cannot be {self.max_tokens!r}. Give a number of tokens, such as 32768.")
         if self.max_tokens is not None and self.tokenizer is None:
             raise UsageError("--max-row-tokens needs a tokenizer to count with. Give --tokenizer too.")
+        if self.scenario_dir is not None and self.harness == "none":
+            raise UsageError("--scenario-dir gives the ids of the benchmark's images. Add --harness mm-toolsandbox.")
 
     @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any], **fixed: Any) -> "Options":
-        """Pick the options out of a public function's `locals()`. None stands for the default.
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> "Options":
+        """Pick the options out of a public function's `locals()`. None stands for the default."""
+        return cls(**given_options(arguments))
 
-        `fixed` holds what that function sets itself, such as its stage.
-        """
-        given = given_options({**arguments, **fixed})
-        if "harness" in given:
-            given = _AS_HARNESS_SENDS | given
-        if "stage" not in given:
-            given = _AS_STORED | given
+    @classmethod
+    def from_json(cls, recorded: Mapping[str, Any]) -> "Options":
+        """Read the options that a manifest or a replay recorded. They are all settled, so none gets a new default."""
+        given = given_options(recorded, default_skip=())
+        given.setdefault("harness", "none")
         return cls(**given)
 
     @property
-    def leaves_rows_as_stored(self) -> bool:
-        return all(getattr(self, name) == value for name, value in _AS_STORED.items())
-
-    @property
-    def always_thinks(self) -> bool:
-        """Whether every step is served with thinking on. A harness has one mode for all its requests."""
-        return self.harness is not None and self.reasoning == "last"
+    def has_harness(self) -> bool:
+        return self.harness == "mm-toolsandbox"
 
     def as_json(self) -> dict[str, Any]:
         """Return the options as a manifest records them. It names the configs elsewhere."""
@@ -108,7 +99,7 @@ class Options:
         return {name: values[name] for name in (*_PROMPT_OPTIONS, *filters)}
 
 
-def given_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+def given_options(arguments: Mapping[str, Any], default_skip: tuple[str, ...] = DEFAULT_SKIP) -> dict[str, Any]:
     """Return the arguments that are options and are not None, each in the form that `Options` holds."""
     given = {}
     for option in fields(Options):
@@ -117,6 +108,8 @@ def given_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
             value = value.item()
         if value is not None:
             given[option.name] = _normalised(option.name, value)
+    if "skip" in given:
+        given["skip"] = _causes_to_skip(given["skip"], default_skip)
     return given
 
 
@@ -134,27 +127,26 @@ def _normalised(name: str, value: Any) -> Any:
         case "holdout":
             return as_holdout(value)
         case "bucket":
-            return str(value)
+            return tuple(sorted(set(_names(value)))) or None
+        case "skip":
+            return _names(value)
         case "tokenizer" | "image_dir" | "scenario_dir" | "predictions":
             return os.fspath(value)
-        case "skip":
-            return _skip_list(value)
         case _:
             return value
 
 
-def _skip_list(skip: str | Iterable[str]) -> tuple[str, ...]:
-    if isinstance(skip, str):
-        skip = skip.split(",")
-    names = [name.strip() for name in skip if name.strip()]
-    if names == ["none"]:
-        return ()
+def _names(value: object) -> list[str]:
+    """Read one name, several, or a text with commas between them."""
+    listed = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    names = (name.strip() for each in listed for name in str(each).split(","))
+    return list(filter(None, names))
+
+
+def _causes_to_skip(names: list[str], default: tuple[str, ...]) -> tuple[str, ...]:
+    """Add the names to the default. `none`, or no name at all, clears that first."""
     for name in names:
-        if name not in _SKIPPABLE:
-            raise UsageError(f"--skip cannot hold {name!r}. Use any of {', '.join(_SKIPPABLE)}, or none by itself.")
-    return tuple(name for name in _SKIPPABLE if name in names)
-
-
-def _check_choice(name: str, value: str, valid: tuple[str, ...]) -> None:
-    if value not in valid:
-        raise UsageError(f"--{name} cannot be {value!r}. Use one of: {', '.join(valid)}.")
+        if name not in (*_SKIPPABLE, "none"):
+            raise UsageError(f"--skip cannot hold {name!r}. Use any of: {', '.join(_SKIPPABLE)}, none.")
+    kept = default if names and "none" not in names else ()
+    return tuple(cause for cause in _SKIPPABLE if cause in (*kept, *names))

@@ -3,54 +3,40 @@
 It settles, in this order:
 
 1. who the student is, and so whose runs are taken;
-2. which runs the filters select, and which of two runs with one id counts;
-3. each run's side of the holdout;
-4. which runs are left out, because they cannot be trained on;
-5. for each step, its context, laid out as a harness sends it if one is named, and whether it has loss or why not.
+2. the harness, the image size and the thinking mode, where the user named none;
+3. which runs the filters select, and which of two runs with one id counts;
+4. each run's side of the holdout;
+5. for each step, whether it has loss or why not;
+6. which runs are left out, because they cannot be trained on;
+7. each step's context, laid out as the harness sends it.
 
-The source is read twice. `make_plan` reads it for the verdicts, which are all that a plan keeps in memory. Then
+`make_plan` reads the source for what depends on more than one run, which is all that a plan keeps in memory. Then
 `Plan.runs` reads it again, one run at a time. `corpus.py` says how a line of a file becomes a run.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import takewhile
 
-import xxhash
-
-from ..analysis.signals import looping_steps
 from ..corpus import Corpus
 from ..images.paths import ImagePaths
-from ..index.holdout import held_out
-from ..jsontext import dumps
-from ..problems import RecordFault, TraceError, UsageError, reason_of
-from ..reading.results import has_error
+from ..problems import RecordFault, TraceError, reason_of
 from ..runs import Run
 from ..sources.source import Source
 from ..templates.chat import to_chat
 from ..trace import Trace, check_images, misplacement
-from ..turns import Step, has_broken_call, has_null_argument
-from .context import Context, Contexts, published_tools, read_step_tools
+from .causes import causes_in
+from .choices import describe_choices, thinks, with_choices
+from .context import Contexts
+from .effects import Effects
 from .harness import as_sent
+from .holdout import held_out_scenarios, twins_of
 from .options import Options
 from .scenario_files import ScenarioFiles
-from .selection import Place, Selection, UnclearStudent, select, superseded_runs
-
-CAUSES = {
-    "marked": "the source marks it as not to be trained on",
-    "errors": "one of its calls failed",
-    "loops": "it repeats a loop",
-    "broken": "one of its calls is broken",
-    "empty": "it has neither text nor call",
-    "nulls": "one of its calls has a null argument",
-    "no_reasoning": "it has no reasoning, and the harness asks with thinking on",
-    "no_image": "its prompt shows an image that a tool made, which has no file",
-    "duplicates": "an earlier step has the same prompt and reply",
-    "too_long": "it does not fit in --max-row-tokens",
-    "left_out": "its run is left out",
-    "no_pair": "it has no sampled reply that differs",
-}
-"""Why a step of a selected run has no loss."""
+from .selection import Place, Selection, chosen_models, select, superseded_runs, verdicts_to_train
+from .survey import survey_of
+from .tool_lists import ToolLists, published_tools, read_step_tools
 
 
 @dataclass(frozen=True)
@@ -58,6 +44,7 @@ class PlannedRun:
     """A run, and all that the plan says about it."""
 
     run: Run
+    place: Place
     trace: Trace
     contexts: Contexts
     is_held_out: bool
@@ -68,8 +55,16 @@ class PlannedRun:
     """For each other step of a selected run, its key in `CAUSES`."""
     left_out: str | None = None
     """Why a selected run cannot be used, if it cannot."""
-    not_as_harness: str | None = None
-    """Why a selected run keeps its own layout, if it does not fit the rules of the harness."""
+    fits_harness: bool = True
+
+    def skipping(self, causes: Mapping[int, str]) -> "PlannedRun":
+        """Take the loss from those of these steps that have it."""
+        steps = tuple(number for number in self.steps if number not in causes)
+        lost = {number: causes[number] for number in self.steps if number in causes}
+        return replace(self, steps=steps, skipped={**self.skipped, **lost})
+
+    def leaving_out(self, reason: str) -> "PlannedRun":
+        return replace(self.skipping(dict.fromkeys(self.steps, "left_out")), left_out=reason)
 
 
 @dataclass(frozen=True)
@@ -82,80 +77,119 @@ class Plan:
     selection: Selection
     holdout: frozenset[str]
     """The held-out scenarios."""
-    scenario_files: ScenarioFiles
+    thinks: bool = False
+    """Whether thinking is on, so that a step needs reasoning to have loss."""
+    choices: Sequence[str] = ()
+    """What was chosen for the user, in words."""
     superseded: Mapping[Place, str] = field(default_factory=dict)
     """The runs whose id stands for another run, each with the reason."""
     pinned: Mapping[Place, tuple[int, ...]] | None = None
     """With `like`: the very steps to take. They are all held out, and no filter applies."""
+    in_own_layout: frozenset[str] = frozenset()
+    """With `like`: the runs that a stored export holds as they are, though it has a harness."""
 
     @property
     def source(self) -> Source:
         return self.corpus.source
 
-    def runs(self, file_models: Sequence[str] | None = None, *, held_out_only: bool = False) -> Iterator[PlannedRun]:
-        """Yield every run in the files of the chosen models, or of the models `file_models`, selected or not."""
-        file_models = self.selection.file_models if file_models is None else file_models
-        runs = self._runs_with_duplicates(file_models, held_out_only)
-        if "duplicates" not in self.options.skip or self.pinned is not None:
-            return runs
-        # A step that stands on both sides is trained on, and not scored, wherever it comes first.
-        trained = self._trained_digests(file_models) if self.holdout else set()
-        seen: set[int] = set()
-        return (_without_duplicates(planned, trained if planned.is_held_out else seen) for planned in runs)
+    def runs(self, *, held_out_only: bool = False) -> Iterator[PlannedRun]:
+        """Yield every run in the files of the chosen models, selected or not, ready to be trained on or asked for."""
+        return self.without_duplicates(map(self._usable, self._filtered(held_out_only)))
 
-    def _runs_with_duplicates(self, file_models: Sequence[str], held_out_only: bool) -> Iterator[PlannedRun]:
+    def read(self, file_models: Iterable[str]) -> Iterator[PlannedRun]:
+        """Yield every run in the files of these models. Those that are selected say which steps have loss."""
         for file_model in file_models:
             step_tools = read_step_tools(self.corpus, file_model)
             for position, run in enumerate(self.corpus.runs([file_model])):
                 trace = run.trace()
-                contexts = Contexts(trace, self.options, published_tools(run, step_tools))
+                effects = self._effects(run, trace)
+                published = published_tools(run, step_tools)
+                tool_lists = ToolLists(trace.tools, self.options.tools, published, effects.listed_from)
+                contexts = Contexts(trace, self.options.reasoning, tool_lists)
                 is_held_out = self.pinned is not None or run.verdict.scenario in self.holdout
-                planned = PlannedRun(run, trace, contexts, is_held_out)
-                if is_held_out or not held_out_only:
-                    planned = self._with_steps(planned, (file_model, position))
-                yield planned
+                yield self._with_steps(PlannedRun(run, (file_model, position), trace, contexts, is_held_out), effects)
 
-    def _with_steps(self, planned: PlannedRun, place: Place) -> PlannedRun:
+    def laid_out(self, planned: PlannedRun, steps: int) -> PlannedRun:
+        """Give the run's first `steps` steps the harness's contexts. A run that does not fit its rules is left out."""
+        if not self.options.has_harness or planned.run.id in self.in_own_layout:
+            return planned
+        try:
+            trace = as_sent(planned.trace, steps, planned.run.verdict.scenario, self._scenario_files)
+        except RecordFault as fault:
+            reason = f"MM-ToolSandbox cannot have sent it: {fault.message}. To keep such runs, add --harness none."
+            return replace(planned.leaving_out(reason), fits_harness=False)
+        contexts = Contexts(trace, self.options.reasoning, planned.contexts.tool_lists, is_as_sent=True)
+        return replace(planned, contexts=contexts)
+
+    def without_duplicates(self, runs: Iterable[PlannedRun]) -> Iterator[PlannedRun]:
+        """If the options ask for it, skip each step that has the prompt and the reply of an earlier one."""
+        if "duplicates" not in self.options.skip or self.pinned is not None:
+            yield from runs
+            return
+        # A step that stands on both sides is trained on, and not scored, wherever it comes first.
+        trained = self._trained_digests() if self.holdout else set()
+        seen: set[int] = set()
+        for planned in runs:
+            earlier = trained if planned.is_held_out else seen
+            duplicates = {}
+            for number in planned.steps:
+                digest = planned.contexts.of(number).digest()
+                if digest in earlier:
+                    duplicates[number] = "duplicates"
+                earlier.add(digest)
+            yield planned.skipping(duplicates)
+
+    def _filtered(self, held_out_only: bool) -> Iterator[PlannedRun]:
+        for planned in self.read(self.selection.file_models):
+            is_wanted = planned.is_held_out or not held_out_only
+            yield planned if is_wanted else replace(planned, is_selected=False, steps=(), skipped={})
+
+    def _effects(self, run: Run, trace: Trace) -> Effects:
+        """Read the run's results. Where per-step rows end before them, those of the origin stand in."""
+        own = Effects.of(trace)
+        whole = self._effects_in_origin.get(run.id) if run.stored else None
+        if whole is None:
+            return own
+        return Effects(own.failed | (whole.failed & {len(trace.steps) - 1}), whole.listed_from | own.listed_from)
+
+    def _with_steps(self, planned: PlannedRun, effects: Effects) -> PlannedRun:
         """Select the run or not, and say which of its steps have loss."""
         if self.pinned is not None:
-            if place not in self.pinned:
-                return planned
-            planned = replace(planned, is_selected=True, steps=self.pinned[place])
-        else:
-            if not self.selection.takes(planned.run.verdict):
-                return planned
-            steps, skipped = steps_to_train(planned.run, planned.trace, self.options)
-            planned = replace(planned, is_selected=True, steps=steps, skipped=skipped)
-            planned = _skipping(planned, self._steps_without_image(planned), "no_image")
-        reason = self.superseded.get(place) or self._why_unusable(planned)
-        if reason and self.pinned is not None:
-            raise TraceError(f"The held-out run {planned.run.id} can no longer be used: {reason}")
+            return replace(planned, is_selected=planned.place in self.pinned, steps=self.pinned.get(planned.place, ()))
+        run = planned.run
+        if not self.selection.takes(run.verdict):
+            return planned
+        planned = replace(planned, is_selected=True, steps=tuple(filter(run.has_step, range(len(planned.trace.steps)))))
+        if run.verdict.scenario in self._twins:
+            return planned.skipping(dict.fromkeys(planned.steps, "twin"))
+        return planned.skipping(causes_in(planned.trace, planned.contexts.tool_lists, self._skip, effects.failed))
+
+    def _usable(self, planned: PlannedRun) -> PlannedRun:
+        """Lay a selected run out for a model, or leave it out if that cannot be done."""
+        if not planned.is_selected:
+            return planned
+        if self.pinned is None:
+            planned = planned.skipping(dict.fromkeys(self._steps_without_image(planned), "no_image"))
+        reason = self.superseded.get(planned.place) or self._why_unusable(planned)
         if reason:
-            return replace(_skipping(planned, planned.steps, "left_out"), left_out=reason)
-        return planned if self.options.harness is None else self._as_harness_sends(planned)
+            planned = planned.leaving_out(reason)
+        elif planned.steps:
+            planned = self.laid_out(planned, max(planned.steps) + 1)
+        if planned.left_out and self.pinned is not None:
+            raise TraceError(f"The held-out run {planned.run.id} can no longer be used: {planned.left_out}")
+        return planned
 
-    def _as_harness_sends(self, planned: PlannedRun) -> PlannedRun:
-        try:
-            trace = as_sent(planned.trace, planned.run.verdict.scenario, self.scenario_files)
-        except RecordFault as fault:
-            return replace(planned, not_as_harness=fault.message)
-        return replace(planned, contexts=Contexts(trace, self.options, planned.contexts.own_tools, is_as_sent=True))
-
-    def _steps_without_image(self, planned: PlannedRun) -> list[int]:
-        """Return the steps from the first image without a file on. Without a stage, each row answers for itself."""
+    def _steps_without_image(self, planned: PlannedRun) -> range:
+        """Return the steps from the first image without a file on."""
         trace = planned.trace
-        if self.options.stage is None:
-            return []
         fileless = self.image_paths.fileless.in_trace(trace)
         if not fileless or misplacement(len(trace.images), trace.placeholders, trace.extra):
-            return []
-        sound = len(list(takewhile(lambda step: set(step.images).isdisjoint(fileless), trace.steps)))
-        return [number for number in planned.steps if number >= sound]
+            return range(0)
+        sound = list(takewhile(lambda step: set(step.images).isdisjoint(fileless), trace.steps))
+        return range(len(sound), len(trace.steps))
 
     def _why_unusable(self, planned: PlannedRun) -> str | None:
-        """Say why a run cannot be made a chat with its images. Without a stage, each format decides that itself."""
-        if self.options.stage is None:
-            return None
+        """Say why a run cannot be made a chat with its images."""
         try:
             check_images(planned.trace)
             chat = to_chat(planned.trace, planned.steps or [0])  # a run without loss is tried on its first step
@@ -164,110 +198,53 @@ class Plan:
             return reason_of(error)
         return None
 
-    def _trained_digests(self, file_models: Sequence[str]) -> set[int]:
-        trained = (planned for planned in self._runs_with_duplicates(file_models, False) if not planned.is_held_out)
-        return {_digest(planned.contexts.of(number)) for planned in trained for number in planned.steps}
+    def _trained_digests(self) -> set[int]:
+        trained = (self._usable(planned) for planned in self._filtered(False) if not planned.is_held_out)
+        return {planned.contexts.of(number).digest() for planned in trained for number in planned.steps}
+
+    @cached_property
+    def _skip(self) -> set[str]:
+        """The causes that take the loss from a step."""
+        skip = {*self.options.skip, "no_reasoning"} if self.thinks else set(self.options.skip)
+        return skip - {"unlisted"} if self.options.tools == "none" else skip
+
+    @cached_property
+    def _twins(self) -> frozenset[str]:
+        if not self.holdout or "twin" not in self.options.skip:
+            return frozenset()
+        return twins_of(self.holdout, self.corpus, self.image_paths.files.folders)
+
+    @cached_property
+    def _effects_in_origin(self) -> dict[str, Effects]:
+        runs = self.corpus.origin.runs() if self.corpus.origin else ()
+        return {run.id: Effects.of(run.trace(tools="[]")) for run in runs}
+
+    @cached_property
+    def _scenario_files(self) -> ScenarioFiles:
+        return ScenarioFiles(self.source, self.options)
 
 
-def make_plan(
-    source: Source, options: Options, *, needs_images: bool = False, keeps_paths: bool = False, for_viewer: bool = False
-) -> Plan:
-    """Settle all that depends on more than one run.
-
-    With `needs_images`, a missing image is an error even without `image_dir`. With `keeps_paths`, the source's own
-    folder of images is not searched. With `for_viewer`, an image keeps its transparent pixels.
-    """
-    corpus = Corpus(source, options.on_error, options.student)
-    selection = select(corpus, options)  # under a stage, this is the first reading
-    # Without a stage, each row is written as it is, whatever its id.
-    superseded = superseded_runs(corpus, selection.file_models, selection) if options.stage else {}
-    holdout = [] if options.holdout is None else held_out(corpus.index, options.holdout, options.seed)
-    image_paths = ImagePaths(
-        source,
-        options.image_dir,
-        options.max_image_side,
-        required=needs_images or options.tokenizer is not None,
-        skips=options.on_error == "skip",
-        look_in_source=not keeps_paths,
-        for_model=not for_viewer,
-    )
+def make_plan(source: Source, asked: Options, *, needs_images: bool = False) -> Plan:
+    """Settle all that depends on more than one run. With `needs_images`, a missing image is always an error."""
+    corpus = Corpus(source, asked.on_error, asked.student)
+    models = chosen_models(corpus, asked)
+    survey = survey_of(corpus, models)
+    options = with_choices(asked, survey)
+    selection = select(corpus, options, models, verdicts_to_train(corpus, options, models, has_judge=survey.has_judge))
     return Plan(
-        corpus, options, image_paths, selection, frozenset(holdout), open_scenario_files(corpus, options), superseded
+        corpus=corpus,
+        options=options,
+        image_paths=image_paths_for(source, options, required=needs_images),
+        selection=selection,
+        holdout=held_out_scenarios(corpus, options),
+        thinks=thinks(options, survey),
+        choices=describe_choices(options, survey),
+        superseded=superseded_runs(corpus, selection.file_models, selection),
     )
 
 
-def open_scenario_files(corpus: Corpus, options: Options) -> ScenarioFiles:
-    if options.scenario_dir is not None and options.harness is None:
-        raise UsageError("--scenario-dir gives the ids of the benchmark's images. Add --harness mm-toolsandbox.")
-    files = ScenarioFiles(options.scenario_dir)
-    if options.scenario_dir is not None:
-        files.check_has_any({verdict.scenario for verdict in corpus.index.verdicts})
-    return files
-
-
-def runs_to_score(corpus: Corpus) -> Iterator[tuple[Run, bool]]:
-    """Yield every run of a source, and whether it is the one that its id stands for in the default plan."""
-    try:
-        selection = select(corpus, Options(stage="sft"))
-    except UnclearStudent:
-        selection = select(corpus, Options(stage="sft", configs=("full",)))
-    superseded = superseded_runs(corpus, corpus.source.models, selection)
-    for file_model in corpus.source.models:
-        for position, run in enumerate(corpus.runs([file_model])):
-            yield run, (file_model, position) not in superseded
-
-
-def steps_to_train(run: Run, trace: Trace, options: Options) -> tuple[tuple[int, ...], dict[int, str]]:
-    """Return the numbers of a run's steps that have loss, and for each other step its key in `CAUSES`."""
-    skip = options.skip
-    looping = looping_steps(trace)
-    steps = []
-    skipped = {}
-    for number, step in enumerate(trace.steps):
-        if not run.has_step(number):
-            continue
-        if not step.loss:
-            skipped[number] = "marked"
-        elif "broken" in skip and has_broken_call(step):
-            skipped[number] = "broken"
-        elif "empty" in skip and not (step.text or step.calls):
-            skipped[number] = "empty"
-        elif "errors" in skip and has_error(step):
-            skipped[number] = "errors"
-        elif "loops" in skip and number in looping:
-            skipped[number] = "loops"
-        elif "nulls" in skip and has_null_argument(step):
-            skipped[number] = "nulls"
-        elif options.always_thinks and not step.reasoning:
-            skipped[number] = "no_reasoning"
-        else:
-            steps.append(number)
-    return tuple(steps), skipped
-
-
-def _without_duplicates(planned: PlannedRun, seen: set[int]) -> PlannedRun:
-    """Skip the steps whose digest is in `seen`, and add the digests of the others to it."""
-    duplicates = []
-    for number in planned.steps:
-        digest = _digest(planned.contexts.of(number))
-        if digest in seen:
-            duplicates.append(number)
-        seen.add(digest)
-    return _skipping(planned, duplicates, "duplicates")
-
-
-def _skipping(planned: PlannedRun, numbers: Sequence[int], cause: str) -> PlannedRun:
-    steps = tuple(number for number in planned.steps if number not in numbers)
-    return replace(planned, steps=steps, skipped={**planned.skipped, **dict.fromkeys(numbers, cause)})
-
-
-def _digest(context: Context) -> int:
-    """Hash all that the model is given and says. The ids of calls do not count."""
-    said: list[object] = []
-    for turn in context.turns:
-        if isinstance(turn, Step):
-            calls = [(call.name, call.arguments) for call in turn.calls]
-            said.append((turn.reasoning, turn.text, calls, turn.results))
-        else:
-            said.append(turn.text)
-    return xxhash.xxh3_128_intdigest(dumps([context.system, context.tools, context.images, said]).encode())
+def image_paths_for(source: Source, options: Options, *, required: bool, **how: bool) -> ImagePaths:
+    """Open the images as the options ask. A tokenizer has to measure them, so it needs them all."""
+    required = required or options.tokenizer is not None
+    skips = options.on_error == "skip"
+    return ImagePaths(source, options.image_dir, options.max_image_side, required=required, skips=skips, **how)

@@ -1,14 +1,21 @@
 """The benchmark's scenario files, which say what id each image has."""
 
-from collections.abc import Collection
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
 from ..problems import RecordFault, TraceError, UsageError
 from ..reading.addresses import address_fault, relative_path
+from ..sources.source import Source
+from .options import Options
 
-_WHICH_FOLDER = "Give --scenario-dir the folder of the scenarios' files, such as scenarios/nominal in the benchmark."
+_IN_CHECKOUT = "scenarios/nominal"
+_HOW_TO_GIVE = (
+    f"Give --image-dir the data/ folder of a checkout of MM-ToolSandbox, or give --scenario-dir its {_IN_CHECKOUT}. "
+    "If the model will not run in that benchmark, add --harness none."
+)
 
 
 class _Scenario(msgspec.Struct):
@@ -16,32 +23,49 @@ class _Scenario(msgspec.Struct):
 
 
 class ScenarioFiles:
-    """A folder with a file `<scenario>.json` for each scenario. Each is read once, when an id is asked for."""
+    """The file `<scenario>.json` of each scenario. An imported run states its ids, so none is looked for early."""
 
-    def __init__(self, folder: str | None) -> None:
-        """A run that was imported from the benchmark states its ids, so it needs no folder."""
-        self._folder = folder
-        self._files: dict[str, Path] = {}
+    def __init__(self, source: Source, options: Options) -> None:
+        self._source = source
+        self._options = options
         self._paths: dict[str, list[str]] = {}
-        if folder is not None:
-            self._files = {file.stem: file for file in Path(folder).expanduser().glob("*.json")}
-
-    def check_has_any(self, scenarios: Collection[str]) -> None:
-        """Raise `UsageError` if the folder has none of these scenarios, since it is then the wrong one."""
-        if self._folder is not None and scenarios and self._files.keys().isdisjoint(scenarios):
-            raise UsageError(f"{self._folder} has no file such as {min(scenarios)}.json. {_WHICH_FOLDER}")
 
     def image_id(self, scenario: str, path: str) -> int:
-        """Return the id of one of the scenario's images. Raises `RecordFault` if the files do not have it."""
-        if self._folder is None:
-            raise UsageError(f"--harness needs the id of each image, which the records do not state. {_WHICH_FOLDER}")
-        if scenario not in self._files:
-            raise RecordFault("its scenario has no file in --scenario-dir")
+        """Return the id of one of the scenario's images. Raises `RecordFault` if its file does not list it."""
         if scenario not in self._paths:
-            self._paths[scenario] = _read_image_paths(self._files[scenario])
+            self._paths[scenario] = _read_image_paths(self._file_of(scenario))
         if _comparable(path) not in self._paths[scenario]:
             raise RecordFault(f"the image {path[:200]!r} is not among the image_paths of its scenario")
         return self._paths[scenario].index(_comparable(path))
+
+    def _file_of(self, scenario: str) -> Path:
+        if scenario in self._files:
+            return self._files[scenario]
+        where = self._options.scenario_dir or f"a folder {_IN_CHECKOUT} beside the images or in the source"
+        raise UsageError(
+            f"MM-ToolSandbox labels each image with its id, which the records do not state, and {scenario[:200]}.json "
+            f"is not in {where}. {_HOW_TO_GIVE}"
+        )
+
+    @cached_property
+    def _files(self) -> dict[str, Path]:
+        """By scenario. Of two folders that have one, the nearer counts."""
+        folders = list(dict.fromkeys(self._folders()))
+        return {file.stem: file for folder in reversed(folders) for file in folder.glob("*.json")}
+
+    def _folders(self) -> Iterator[Path]:
+        """Yield the folder that the user named, or else each place where a checkout would have one."""
+        if self._options.scenario_dir is not None:
+            yield Path(self._options.scenario_dir).expanduser()
+            return
+        places: list[str | Path | None] = [self._options.image_dir]
+        dataset = self._source.dataset
+        if dataset:
+            places += [dataset.origin and dataset.origin.image_dir, next(iter(dataset.image_files.values()), None)]
+        for place in filter(None, [*places, self._source.folder]):
+            typed = Path(place).expanduser().absolute()
+            for path in (typed, typed.resolve()):  # the checkout may hold only a link to the images
+                yield from (folder / _IN_CHECKOUT for folder in (path, *path.parents))
 
 
 def _read_image_paths(file: Path) -> list[str]:

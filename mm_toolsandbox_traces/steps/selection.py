@@ -1,63 +1,90 @@
 """Which runs the options select, by model, scenario and verdict, and which of two runs with one id counts."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..corpus import Corpus
-from ..index.buckets import buckets_by_teacher, no_student_message
 from ..index.holdout import check_scenarios
-from ..index.index import Index
 from ..index.verdicts import Verdict
 from ..problems import UsageError
+from ..runs import Run
 from ..sources.configs import choose_student, likely_students, pick, resolve_trace_config
 from ..sources.source import GRAINS, Source
+from .buckets import scenarios_in_buckets
 from .options import Options
 
-_BUCKETS = ("1", "2", "3", "4", "other", "pending", "no_data")
-_ANY_VERDICT = frozenset((True, False, None))
-
+Verdicts = frozenset[bool | None]
+ANY_VERDICT: Verdicts = frozenset((True, False, None))
 
 Place = tuple[str, int]
 """Where a run stands: the model whose files hold it, and its position among their runs."""
 
 
-class UnclearStudent(UsageError):
-    """Several models may be the student, so it is not known who the teachers are."""
+class NoTeachers(UsageError):
+    """The source has only the student, or it is not known which model that is."""
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The filters, with every default and bucket worked out."""
+    """The filters, with every default and bucket worked out. None stands for all."""
 
     file_models: tuple[str, ...]
     """The models whose files are read. A lone file may hold the runs of several models."""
     models: frozenset[str] | None = None
     scenarios: frozenset[str] | None = None
-    """For both, None stands for all."""
-    verdicts: frozenset[bool | None] = _ANY_VERDICT
+    in_buckets: Mapping[str, frozenset[str]] | None = None
+    """The scenarios in the chosen buckets, by teacher. Any other model's runs are taken in all of them."""
+    verdicts: Verdicts = ANY_VERDICT
 
     def takes(self, verdict: Verdict) -> bool:
         is_of_model = self.models is None or verdict.model in self.models
-        return is_of_model and self.takes_row(verdict.scenario, verdict.passed)
+        is_of_scenario = self.scenarios is None or verdict.scenario in self.scenarios
+        return is_of_model and is_of_scenario and self._is_in_bucket(verdict) and verdict.passed in self.verdicts
 
-    def takes_row(self, scenario: str, passed: bool | None) -> bool:
-        """Apply the filters to a row of a config, whose name has chosen the model already."""
-        is_of_scenario = self.scenarios is None or scenario in self.scenarios
-        return is_of_scenario and passed in self.verdicts
+    def _is_in_bucket(self, verdict: Verdict) -> bool:
+        if self.in_buckets is None:
+            return True
+        if verdict.model in self.in_buckets:
+            return verdict.scenario in self.in_buckets[verdict.model]
+        return any(verdict.scenario in scenarios for scenarios in self.in_buckets.values())
 
 
-def select(corpus: Corpus, options: Options) -> Selection:
-    """Work out what the options select in this source. Without a stage, each config chooses its own models."""
+def select(corpus: Corpus, options: Options, models: Sequence[str] | None, usual_verdicts: Verdicts) -> Selection:
+    """Work out what the options select among the runs of these models, or of all."""
     source = corpus.source
-    models = None if options.stage is None else chosen_models(corpus, options)
-    file_models = source.models if models is None or source.is_lone_file else models
+    if options.scenario:
+        check_scenarios(corpus.index, options.scenario)
     return Selection(
-        file_models=tuple(file_models),
+        file_models=tuple(source.models if models is None or source.is_lone_file else models),
         models=None if models is None else frozenset(models),
-        scenarios=_chosen_scenarios(corpus, options),
-        verdicts=_chosen_verdicts(corpus, options, file_models),
+        scenarios=frozenset(options.scenario) or None,
+        in_buckets=scenarios_in_buckets(corpus, options.bucket, options.teacher) if options.bucket else None,
+        verdicts=_named_verdicts(options) or usual_verdicts,
     )
+
+
+def verdicts_to_train(corpus: Corpus, options: Options, models: Sequence[str], *, has_judge: bool) -> Verdicts:
+    """Return the verdicts of the runs that are trained on by default. `has_judge` says that they are a benchmark's."""
+    if options.stage == "kto":  # the verdict is its label
+        return frozenset([True, False])
+    # A file of plain chats has no verdicts, and all its runs are meant for training.
+    own = corpus.verdicts(None if corpus.source.is_lone_file else models)
+    is_judged = has_judge or _has_verdict(own) or _has_verdict(corpus.verdicts())
+    return frozenset([True]) if is_judged else ANY_VERDICT
+
+
+def runs_to_score(corpus: Corpus) -> Iterator[tuple[Run, bool]]:
+    """Yield every run of a source, and whether it is the one that its id stands for in the default plan."""
+    try:
+        models = chosen_models(corpus, Options())
+    except NoTeachers:
+        models = chosen_models(corpus, Options(configs=("full",)))
+    selection = select(corpus, Options(), models, verdicts_to_train(corpus, Options(), models, has_judge=False))
+    superseded = superseded_runs(corpus, corpus.source.models, selection)
+    for file_model in corpus.source.models:
+        for position, run in enumerate(corpus.runs([file_model])):
+            yield run, (file_model, position) not in superseded
 
 
 def superseded_runs(corpus: Corpus, file_models: Sequence[str], selection: Selection) -> dict[Place, str]:
@@ -98,10 +125,15 @@ def chosen_models(corpus: Corpus, options: Options) -> list[str]:
         return known
     student = choose_student(known, corpus.named_student, source.label)
     if student is None and likely_students(known):
-        raise UnclearStudent(
+        raise NoTeachers(
             f"The student of {source.label} is unclear: it may be any of {', '.join(likely_students(known))}. Name it "
             "with --student (student=), which makes all the others teachers. Or name the teachers' configs, such as "
             "full_MODEL."
+        )
+    if known == [student]:
+        raise NoTeachers(
+            f"No step is left: a set holds the teachers' runs, and {source.label} has only those of the student, "
+            f"{student}. To train on them, name the config `full`."
         )
     return [model for model in known if model != student]
 
@@ -117,44 +149,10 @@ def _models_of_config(config: str, known: list[str], source: Source) -> list[str
     return known if name in GRAINS else [name.removeprefix("per_step_")]
 
 
-def _chosen_scenarios(corpus: Corpus, options: Options) -> frozenset[str] | None:
-    chosen = None
-    if options.scenario:
-        check_scenarios(corpus.index, options.scenario)
-        chosen = frozenset(options.scenario)
-    if options.bucket is not None:
-        in_bucket = _bucket_scenarios(corpus.index, options.bucket, options.teacher)
-        chosen = in_bucket if chosen is None else chosen & in_bucket
-    return chosen
-
-
-def _bucket_scenarios(index: Index, bucket: str, teacher: str | None) -> frozenset[str]:
-    label = index.source.label
-    bucket = pick(bucket, _BUCKETS, "bucket", label, by_prefix=False)
-    if index.student is None:
-        raise UsageError(no_student_message(list(index.statuses)))
-    buckets = buckets_by_teacher(index.statuses, index.student)
-    teachers = list(buckets)
-    if not teachers:
-        raise UsageError(f"{label} has only the student, and so no buckets. Leave out --bucket.")
-    if teacher is None and len(teachers) > 1:
-        raise UsageError(f"Each teacher has its own buckets. Give --teacher, one of: {', '.join(teachers)}.")
-    teacher = teachers[0] if teacher is None else pick(teacher, teachers, "teacher", label)
-    return frozenset(scenario for scenario, its_bucket in buckets[teacher].items() if its_bucket == bucket)
-
-
-def _chosen_verdicts(corpus: Corpus, options: Options, file_models: list[str]) -> frozenset[bool | None]:
-    if options.passed:
-        return frozenset([True])
-    if options.failed:
-        return frozenset([False])
-    if options.stage == "kto":  # the verdict is its label
-        return frozenset([True, False])
-    if options.stage is None or options.all_runs:
-        return _ANY_VERDICT
-    # A file of plain chats has no verdicts, and all its runs are meant for training.
-    is_judged = _has_verdict(corpus.verdicts(file_models)) or _has_verdict(corpus.verdicts())
-    return frozenset([True]) if is_judged else _ANY_VERDICT
+def _named_verdicts(options: Options) -> Verdicts | None:
+    if options.passed or options.failed:
+        return frozenset([options.passed])
+    return ANY_VERDICT if options.all_runs else None
 
 
 def _has_verdict(verdicts: list[Verdict]) -> bool:

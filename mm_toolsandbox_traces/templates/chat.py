@@ -57,11 +57,6 @@ class Exchange:
         return [turn.text for turn in self.given if turn.is_result]
 
     @property
-    def prompt(self) -> str:
-        """A prompt whose turns are joined, as the text of its one user turn."""
-        return qwen35.results_text(self.results) or self.given[0].text
-
-    @property
     def prompt_turns(self) -> list[str]:
         """The text of each user turn that Qwen3.5's template makes of the prompt. It trims each message."""
         texts = []
@@ -74,12 +69,6 @@ class Exchange:
     def action(self) -> str:
         """The reply's visible text and calls, in Qwen3.5's markup."""
         return qwen35.action_text(self.text, self.calls)
-
-    def reasoning_and_text(self, changes: Changes) -> str:
-        """Write the reply without its calls, and with a think block only if it has reasoning."""
-        reasoning = changes.escape(self.reasoning, qwen35.THINK_TAG)
-        text = changes.escape(self.text, qwen35.THINK_TAG)
-        return qwen35.think_text(reasoning) + text if reasoning else text
 
     def reply(self, changes: Changes, *, with_think_block: bool, markup: str = qwen35.CONTROL_TOKEN) -> str:
         """Write the whole reply, for a trainer that looks for think tags and obeys whatever matches `markup`."""
@@ -136,13 +125,9 @@ class Conversation(Protocol):
     def images(self) -> list[str]: ...
 
 
-def to_chat(conversation: Conversation, loss_steps: Collection[int], exchanges: list[Exchange] | None = None) -> Chat:
-    """Make the chat that has loss on the steps `loss_steps`. Raises `RecordFault` if it cannot be trained on.
-
-    A caller that has the conversation's `exchanges` already may give them.
-    """
-    if exchanges is None:
-        exchanges = list(exchanges_of(conversation.turns))
+def to_chat(conversation: Conversation, loss_steps: Collection[int], *, keep_apart: bool = False) -> Chat:
+    """Make the chat that has loss on the steps `loss_steps`. Raises `RecordFault` if it cannot be trained on."""
+    exchanges = list(_exchanges_of(conversation.turns, keep_apart))
     if not exchanges:
         raise RecordFault("the agent never responds")
     if not loss_steps:
@@ -162,12 +147,11 @@ def to_chat(conversation: Conversation, loss_steps: Collection[int], exchanges: 
     return Chat(conversation.id, conversation.system, conversation.tools, kept, frozenset(loss_steps), images, changes)
 
 
-def exchanges_of(turns: Sequence[Turn], start: int = 0, *, keep_apart: bool = False) -> Iterator[Exchange]:
-    """Yield the exchange of each step, from step `start` on. Raises `RecordFault`."""
+def _exchanges_of(turns: Sequence[Turn], keep_apart: bool) -> Iterator[Exchange]:
+    """Yield the exchange of each step. Raises `RecordFault`."""
     for number, (given, step) in enumerate(_prompts_and_steps(turns)):
-        if number >= start:
-            changes = Changes()
-            yield _to_exchange(given if keep_apart else _joined(given, number == 0, changes), step, changes)
+        changes = Changes()
+        yield _to_exchange(given if keep_apart else _joined(given, number == 0, changes), step, changes)
 
 
 def requests_of(turns: Sequence[Turn], *, keep_apart: bool = False) -> list[int]:

@@ -12,7 +12,6 @@ from ..jsontext import Json, dumps
 from ..problems import RecordFault, UsageError
 from ..turns import IMAGE_MARKER, Tool
 from . import qwen35
-from .chat import Chat
 from .messages import call_id, content_parts, tool_call
 
 PROBE = "MMTSPROBE"
@@ -46,6 +45,7 @@ class ProbedTemplate:
         self._tokenizer = getattr(processor, "tokenizer", processor)
         own = processor.chat_template
         self.source: str = own if isinstance(own, str) else own.get("tool_use") or own["default"]
+        self.is_extended = False
 
         # A processor's template usually takes each content as a list of parts, and a tokenizer's as a text.
         self._takes_parts = self._tokenizer is not processor
@@ -59,16 +59,7 @@ class ProbedTemplate:
         self._drops_system = not self.shows_probe([{"role": "system", "content": PROBE}, QUESTION])
         if self._drops_tools or self._drops_reasoning or self._drops_system:
             self.source = self._extension() + self.source
-
-    def extends(self, chat: Chat) -> bool:
-        """Say whether the chat holds something that the model's own template would drop."""
-        has_tools = chat.tools or any(exchange.calls or exchange.results for exchange in chat.exchanges)
-        has_reasoning = any(exchange.reasoning for exchange in chat.exchanges)
-        return bool(
-            (self._drops_tools and has_tools)
-            or (self._drops_reasoning and has_reasoning)
-            or (self._drops_system and chat.system)
-        )
+            self.is_extended = True
 
     def render(self, messages: list[Json], tools: list[Tool] | None = None, **options: object) -> str:
         """Render messages whose contents are texts with placeholders. Raises `RecordFault` if the template refuses."""

@@ -1,7 +1,7 @@
 """All that is particular to Qwen3.5, the dataset's student: its tags, its layout, its history rule, its image tokens.
 
 The text made here has to match that of the model's chat template to the letter, and the trainer tests hold it so.
-The one exception is the prose around the tools, which is ours unless it is read from the template.
+The prose around the tools is read from that template: this package holds no copy of it.
 """
 
 import json
@@ -19,6 +19,8 @@ FAMILY = "qwen"
 """What the student's name starts with in a dataset."""
 MODEL_TYPE = "qwen3_5"
 """What `model_type` starts with in the config of a model of this family."""
+CONTEXT_TOKENS = 262_144
+"""The most that a model of this family can read."""
 VLLM_OPTIONS = (
     "--served-model-name student --max-model-len 65536 "
     "--enable-auto-tool-choice --tool-call-parser qwen3_coder --reasoning-parser qwen3"
@@ -48,8 +50,6 @@ THINK_TAG = "</?think>"
 
 
 # The layout of a dialogue.
-
-BETWEEN_RESULTS = f"\n{END_RESULT}\n{RESULT}\n"
 
 
 def turn(role: str, text: str) -> str:
@@ -102,35 +102,27 @@ def first_step_with_think_block(requests: Iterable[int], last_step: int) -> int:
 ToolPrompt = tuple[str, str]
 """The text before a list of tools, and the text after it."""
 
-OUR_TOOL_PROMPT: ToolPrompt = (
-    "Your tools, one on each line:\n\n<tools>\n",
-    "\n</tools>\n\nTo use a tool, end your reply with a block like this one, with a parameter for each argument:\n\n"
-    "<tool_call>\n<function=NAME>\n<parameter=ARGUMENT>\nVALUE\n</parameter>\n</function>\n</tool_call>",
-)
-"""For where the model's own words are not known. This package holds no copy of them."""
-
-EXTRA_TOOL_PROMPT_TOKENS = 150
-"""The model's own words are longer than ours: by 147 of SmolLM2's tokens, and by 149 of GPT-2's."""
+TOOL_PROMPT_TOKENS = 210
+"""About how long the two are together."""
 
 
-def system_text(system: str, tools: Sequence[Tool], tool_prompt: ToolPrompt | None = None) -> str:
+def system_text(system: str, tools: Sequence[Tool], tool_prompt: ToolPrompt) -> str:
     """Render the tools and then the system prompt, as the text of the system turn."""
     if not tools:
         return system
-    before, after = tool_prompt or OUR_TOOL_PROMPT
+    before, after = tool_prompt
     block = before + "\n".join(map(dumps, tools)) + after
     return f"{block}\n\n{system}" if system else block
 
 
 # TRL's exported script holds a copy of this function, so it uses nothing else of this module.
-def template_wording(processor: Any) -> tuple[str, str] | None:
+def tool_prompt_of(apply_chat_template: Any) -> tuple[str, str] | None:
     """The text before and after the tools in the model's system turn, if it teaches Qwen3.5's tags for calls."""
     tool = {"type": "function", "function": {"name": "probe"}}
     turns = [{"role": role, "content": [{"type": "text", "text": "PROBE"}]} for role in ("system", "user")]
     try:
         bare, listed = (
-            processor.apply_chat_template(turns, tools=tools, tokenize=False).partition("PROBE")[0]
-            for tools in (None, [tool])
+            apply_chat_template(turns, tools=tools, tokenize=False).partition("PROBE")[0] for tools in (None, [tool])
         )
     except Exception:  # no template, or one that refuses a system turn or tools, with any error it likes
         return None
@@ -150,7 +142,12 @@ _PARAMETER_START = re.compile(r"\s*<parameter=(?:(?P<own_line>[^\n<]{0,200})>\n|
 _VALUE_END = re.compile(r"\n</parameter>(?=\n<parameter=[^\n<]{0,200}>\n|\n</function>\n</tool_call>)")
 _LOOSE_VALUE_END = re.compile(r"\n?</parameter>")
 MARKUP_AROUND = {
-    "listing": OUR_TOOL_PROMPT,
+    "listing": (
+        "Your tools, one on each line:\n\n<tools>\n",
+        "\n</tools>\n\nTo use a tool, end your reply with a block like this one, "
+        "with a parameter for each argument:\n\n"
+        "<tool_call>\n<function=NAME>\n<parameter=ARGUMENT>\nVALUE\n</parameter>\n</function>\n</tool_call>",
+    ),
     "think": (f"{THINK}\n", f"\n{END_THINK}\n\n"),
     "call": (f"{CALL}\n{FUNCTION}", f"{END_FUNCTION}\n{END_CALL}"),
     "argument": (PARAMETER, f"\n{END_PARAMETER}\n"),
@@ -160,23 +157,17 @@ MARKUP_AROUND = {
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
 
 
-def action_text(text: str, calls: Sequence[Call], *, as_json: bool = False) -> str:
-    """Render a reply without its think block: its visible text, then its calls."""
-    return text + calls_text(calls, after_text=bool(text), as_json=as_json)
+def action_text(text: str, calls: Sequence[Call]) -> str:
+    """Render a reply without its think block: its visible text, then its calls, whose arguments are objects."""
+    gap = "\n\n" if calls and text else ""
+    return text + gap + "\n".join(map(_call_text, calls))
 
 
-def calls_text(calls: Sequence[Call], *, after_text: bool, as_json: bool = False) -> str:
-    """Render calls whose arguments are objects. `as_json` spells `true`, `false` and `null` as JSON does."""
-    gap = "\n\n" if calls and after_text else ""
-    return gap + "\n".join(_call_text(call, as_json) for call in calls)
-
-
-def _call_text(call: Call, as_json: bool) -> str:
+def _call_text(call: Call) -> str:
     assert isinstance(call.arguments, dict)
     lines = [CALL, f"{FUNCTION}{call.name}>"]
     for name, value in call.arguments.items():
-        text = dumps(value) if as_json and not isinstance(value, str) else printed(value)
-        lines += [f"{PARAMETER}{name}>", text, END_PARAMETER]
+        lines += [f"{PARAMETER}{name}>", printed(value), END_PARAMETER]
     return "\n".join([*lines, END_FUNCTION, END_CALL])
 
 
@@ -249,6 +240,8 @@ IMAGE_FRAME_TOKENS = 2
 _PIXELS_PER_TOKEN_SIDE = 32
 _FEWEST_IMAGE_TOKENS = 64
 _MOST_IMAGE_TOKENS = 16384
+MOST_ASPECT_RATIO = 200
+"""The processor refuses an image that is thinner."""
 
 
 def image_tokens(width: int, height: int) -> int:
@@ -263,23 +256,3 @@ def image_tokens(width: int, height: int) -> int:
         scale = math.sqrt(_FEWEST_IMAGE_TOKENS / (across * down))
         return math.ceil(across * scale) * math.ceil(down * scale)
     return tokens
-
-
-# The layout as a chat template that marks the tokens with loss, for TRL's rows of whole runs.
-
-MASKING_TEMPLATE = r"""
-{%- for message in messages %}
-    {%- set text %}
-        {%- for part in ([{"type": "text", "text": message.content}] if message.content is string else message.content) %}
-            {{- part.text if part.type == "text" else "<|vision_start|><|image_pad|><|vision_end|>" }}
-        {%- endfor %}
-    {%- endset %}
-    {%- set text = (text | trim) + ("\n\n" if text.endswith("</think>\n\n") else "") %}
-    {{- "<|im_start|>" + message.role + "\n" }}
-    {%- if message.role == "assistant" and not text.startswith("<think>") %}{{ "<think>\n\n</think>\n\n" }}{% endif %}
-    {%- if message.role == "assistant" and message.loss is not false %}
-        {%- generation %}{{ text + "<|im_end|>\n" }}{% endgeneration %}
-    {%- else %}
-        {{- text + "<|im_end|>\n" }}
-    {%- endif %}
-{%- endfor %}"""  # noqa: E501

@@ -1,25 +1,27 @@
 """`Collator`: from rows to a batch with labels, through the model's own chat template."""
 
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+from PIL import Image
 
 from ..images.copies import on_white
 from ..images.fileless import HAS_NO_FILE
 from ..problems import Problem, RecordFault, TraceError, UsageError, counted, warn
+from ..steps.counts import warn_of_steps_that_do_not_fit
 from ..templates.chat import Chat, to_chat
 from ..templates.sequences import ChatRenderer, TrainedText, can_be_collated
 from ..trace import Trace, check_images, steps_with_loss
+from ..turns import run_id, step_id
 from .examples import context_of_row
 from .labels import labels_for, tokens_in_spans
+from .lengths import DoesNotFit, Pixels, TokenCounter, context_length
 
 _NEEDED_COLUMNS = ("id", "system", "tools", "conversations", "step")
 _SPLIT = (
     "the chat template writes a reply differently once more turns follow, so the row gives several sequences. "
     "To keep batches small, train on collator.split(rows)"
-)
-_EXTENDED = (
-    "the chat template drops tools, reasoning or the system prompt, so they are written as text. To serve the same "
-    "prompts, set processor.chat_template = collator.chat_template before you save the processor"
 )
 
 
@@ -29,14 +31,16 @@ class Collator:
     The batch is the processor's output, padded on the right and never cut, plus `labels`. Those cover the agent's
     tokens in the steps that the row's `loss` names. Without that column, they cover every step of a whole run, and
     the last step of a per-step row. A row gives several sequences if the template writes a reply differently once
-    more turns follow it.
+    more turns follow it. A row that the model cannot take raises `TraceError`, so train on `split(rows)`.
 
     Args:
         processor: From `AutoProcessor.from_pretrained`, with a chat template and a fast tokenizer. For rows without
-            images, a tokenizer is enough.
+            images, a tokenizer is enough. If its template drops tools, reasoning or the system prompt, it gets one
+            that writes them as text. So save it with the model, and a server writes the prompts that were trained.
+        max_tokens: The model's context. By default, what its tokenizer and its config state.
     """
 
-    def __init__(self, processor: Any) -> None:
+    def __init__(self, processor: Any, *, max_tokens: int | None = None) -> None:
         self._processor = processor
         self._tokenizer = getattr(processor, "tokenizer", processor)
         if not can_be_collated(processor):
@@ -46,47 +50,91 @@ class Collator:
             )
         self._renderer = ChatRenderer(processor)
         self._image_token = self._renderer.image_token
+        self._max_tokens = max_tokens or context_length(processor)
         self._announced: set[str] = set()
+        if self._renderer.template.is_extended:
+            processor.chat_template = self._tokenizer.chat_template = self.chat_template
 
     @property
     def chat_template(self) -> str:
-        """The template to serve the trained model with: its own, extended if that drops tools or reasoning."""
+        """The template that the rows are trained with, and that the processor now has."""
         return self._renderer.template.source
 
     def split(self, rows: Any) -> Any:
-        """Return a `Dataset` of `training_set` with a row for each sequence, so that a batch has a known size.
+        """Return a `Dataset` of `training_set` with a row for each sequence, and only the steps that fit the model.
 
-        It reads no image, and raises `TraceError` for the first row that the template cannot write.
+        It leaves out a step that is past the model's context or shows an image that the processor refuses, and lists
+        those in a warning. It raises `TraceError` for the first row that the template cannot write.
         """
         if "loss" not in rows.column_names:
             raise UsageError("The rows have no column `loss`. Give the rows of mmts.training_set.")
+        counter = TokenCounter(self._processor, is_collated=True)
+        misfits: dict[str, str] = {}
         sources = []
         losses = []
-        for position, row in enumerate(_without_decoding(rows)):
-            for sequence in self._renderer.render(_chat_of_row(_with_paths(row))):
-                sources.append(position)
-                losses.append(sequence.steps)
-        if len(sources) == len(rows):
+        for position, row in enumerate(map(_with_paths, _without_decoding(rows))):
+            for sequence in self._renderer.render(_chat_of_row(row)):
+                steps = self._fitting_steps(row, sequence.steps, counter, misfits)
+                if steps:
+                    sources.append(position)
+                    losses.append(steps)
+        warn_of_steps_that_do_not_fit(misfits)
+        if not sources:
+            raise UsageError(f"The model can take no step of these rows. Its context is {self._max_tokens:,} tokens.")
+        if len(sources) == len(rows) and not misfits:
             return rows
         return rows.select(sources).remove_columns("loss").add_column("loss", losses)
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> Any:
-        sequences, images = zip(*(each for row in rows for each in self._render(row)), strict=True)
-        batch = self._processor(
-            text=[sequence.text for sequence in sequences],
-            **({"images": list(images)} if any(images) else {}),
-            padding=True,
-            padding_side="right",
-            truncation=False,
-            add_special_tokens=False,  # the template writes them
-            return_tensors="pt",
-        )
+        names, sequences, images = zip(*(each for row in rows for each in self._render(row)), strict=True)
+        try:
+            batch = self._processor(
+                text=[sequence.text for sequence in sequences],
+                **({"images": list(images)} if any(images) else {}),
+                padding=True,
+                padding_side="right",
+                truncation=False,
+                add_special_tokens=False,  # the template writes them
+                return_attention_mask=True,
+                return_tensors="pt",
+            )
+        except ValueError:
+            self._check_images(names, images)
+            raise
+        for name, length in zip(names, batch["attention_mask"].sum(dim=1).tolist(), strict=True):
+            if length > self._max_tokens:
+                raise _misfit(name, f"It has {length:,} tokens, and the model's context is {self._max_tokens:,}")
         labels = list(map(self._labels, sequences, batch["input_ids"].tolist()))
         batch["labels"] = batch["input_ids"].new_tensor(labels)
         return batch
 
-    def _render(self, row: Mapping[str, Any]) -> Iterator[tuple[TrainedText, list[Any]]]:
-        """Yield each sequence of a row, with its images."""
+    def _fitting_steps(
+        self, row: Mapping[str, Any], steps: list[int], counter: TokenCounter, misfits: dict[str, str]
+    ) -> list[int]:
+        """Return the first steps of a sequence, as many as the model can take. Add the others to `misfits`."""
+        images = [_pixels(cell) for cell in row.get("images") or () if isinstance(cell, dict)]
+        while steps:
+            chat = _chat_of_row({**row, "loss": steps})
+            try:
+                if counter.size(chat, images[: len(chat.images)]).longest > self._max_tokens:
+                    raise DoesNotFit("too_long")
+                break
+            except DoesNotFit as misfit:
+                misfits[step_id(run_id(row["id"]), steps[-1])] = misfit.cause
+                steps = steps[:-1]
+        return steps
+
+    def _check_images(self, names: Sequence[str], images: Sequence[list[Any]]) -> None:
+        """Raise `TraceError` for the first row with an image that the processor refuses."""
+        counter = TokenCounter(self._processor, is_collated=True)
+        for name, image in ((name, image) for name, shown in zip(names, images, strict=True) for image in shown):
+            try:
+                counter.image_tokens(image.size)
+            except DoesNotFit:
+                raise _misfit(name, f"The processor refuses its image of {image.width} by {image.height}") from None
+
+    def _render(self, row: Mapping[str, Any]) -> Iterator[tuple[str, TrainedText, list[Any]]]:
+        """Yield each sequence of a row, with the row's id and its images."""
         row = _with_paths(row)
         _check_columns(row)
         chat = _chat_of_row(row)
@@ -101,7 +149,7 @@ class Collator:
                     f"The chat template shows {shown} of the {counted(wanted, 'image')} of {chat.id}. "
                     "Give the processor another template."
                 )
-            yield sequence, images[:wanted]
+            yield chat.id, sequence, images[:wanted]
 
     def _images_of(self, row: Mapping[str, Any], chat: Chat) -> list[Any]:
         if chat.images and not self._image_token:
@@ -121,8 +169,6 @@ class Collator:
         """Warn of each way in which a row is not trained as it stands, the first time that it occurs."""
         if sequences > 1:
             chat.changes.note(_SPLIT)
-        if self.chat_template != self._processor.chat_template and self._renderer.template.extends(chat):
-            chat.changes.note(_EXTENDED)
         for change in chat.changes:
             if change not in self._announced:
                 self._announced.add(change)
@@ -134,6 +180,17 @@ class Collator:
         has_loss = tokens_in_spans(plain["offset_mapping"], sequence.spans, len(text))
         image_id = self._tokenizer.convert_tokens_to_ids(self._image_token) if self._image_token else -1
         return labels_for(input_ids, plain["input_ids"], has_loss, image_id)
+
+
+def _misfit(name: str, cause: str) -> TraceError:
+    advice = "Train on collator.split(mmts.training_set(...)), which keeps the steps that fit."
+    return TraceError.of(Problem("error", f"{cause}. {advice}", id=name))
+
+
+def _pixels(cell: Mapping[str, Any]) -> Pixels:
+    """Read the size of an image as `datasets` stores it: by its path or its bytes."""
+    with Image.open(io.BytesIO(cell["bytes"]) if cell["bytes"] else cell["path"]) as image:
+        return image.size
 
 
 def _without_decoding(rows: Any) -> Iterator[Mapping[str, Any]]:

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
+from ..images.image_file import image_size
 from ..steps.context import Context
 from ..steps.counts import SelectionCounts
 from ..steps.plan import Plan, PlannedRun
+from ..templates import qwen35
 from ..templates.chat import Chat, Exchange
 from ..trace import KEEPS_REASONING, KEEPS_TURNS_APART, Row, Trace, to_row
-from .lengths import Size, TokenCounter, size_in_characters
+from .lengths import DoesNotFit, Size, TokenCounter, check_fits_qwen, context_length, load_processor, size_in_characters
 
 
 @dataclass
@@ -50,24 +54,29 @@ def context_of_row(row: Trace) -> Context:
 
 
 class ExampleMaker:
-    """Makes and measures the examples of a plan's runs. It counts the steps that are lost as too long."""
+    """Makes and measures the examples of a plan's runs. It counts the steps that the model cannot take."""
 
     def __init__(self, plan: Plan, token: str | bool | None, *, is_collated: bool = True) -> None:
         """`is_collated` is as for `TokenCounter`."""
-        tokenizer = plan.options.tokenizer
-        self.counter = None if tokenizer is None else TokenCounter(tokenizer, token, is_collated=is_collated)
         self.counts = SelectionCounts()
-        self.options = plan.options
-        self.source = plan.source
-        self._plan = plan
+        self.plan = plan
+        self.counter = None
+        self._is_collated = is_collated
+        self._context = qwen35.CONTEXT_TOKENS
+        self._pixels = cache(lambda file: image_size(Path(file)))
+        if plan.options.tokenizer is not None:
+            processor = load_processor(plan.options.tokenizer, token)
+            self.counter = TokenCounter(processor, is_collated=is_collated)
+            if is_collated or not self.counter.is_of_other_family:
+                self._context = context_length(processor)
 
     def usable_runs(self) -> Iterator[PlannedRun]:
         """Yield the plan's runs that have a step with loss, and add all its runs to `counts`.
 
         At the end, it raises `TraceError` for all the missing images at once.
         """
-        yield from self.counts.usable(self._plan.runs())
-        self._plan.image_paths.check()
+        yield from self.counts.usable(self.plan.runs())
+        self.plan.image_paths.check()
 
     def shared(self, planned: PlannedRun) -> Iterator[Example]:
         """Yield the run's examples, in which steps share a row wherever that changes no step's context.
@@ -81,25 +90,40 @@ class ExampleMaker:
         return self._fitting(planned, ([number] for number in planned.steps))
 
     def example(self, planned: PlannedRun, context: Context, loss_steps: list[int]) -> Example:
-        image_paths = self._plan.image_paths
+        """Make one example. Raises `DoesNotFit` if it is known that the model cannot take it."""
         chat = context.chat(loss_steps)
-        chat.images = image_paths.of(chat.images)
-        # Once an image is missing the command fails, and the rest is read only to list them all.
-        if self.counter and not image_paths.missing:
-            return Example(planned, context, chat, self.counter.size(chat))
-        return Example(planned, context, chat, size_in_characters(chat))
+        chat.images = self.plan.image_paths.of(chat.images)
+        return Example(planned, context, chat, self.size(chat))
 
-    def fits(self, example: Example) -> bool:
-        max_tokens = self.options.max_tokens
-        return max_tokens is None or example.size.longest <= max_tokens
+    def size(self, chat: Chat) -> Size:
+        """Measure a chat whose images were looked up. Raises `DoesNotFit`."""
+        images = [self._pixels(file) for file in chat.images if Path(file).is_absolute()]  # the others are missing
+        # Once an image is missing, a command with a tokenizer fails, and the rest is read only to list them all.
+        if self.counter and not self.plan.image_paths.missing:
+            size = self.counter.size(chat, images)
+            if size.longest > min(self._context, self.plan.options.max_tokens or self._context):
+                raise DoesNotFit("too_long")
+            return size
+        size = size_in_characters(chat)
+        if not self._is_collated:  # otherwise the model is not known yet, and `Collator.split` sees to it
+            check_fits_qwen(chat, images, size)
+        return size
+
+    def count_misfit(self, name: str, misfit: DoesNotFit) -> None:
+        """Count a step that does not fit. One that is past the user's own limit needs no warning."""
+        self.counts.skipped[misfit.cause] += 1
+        if misfit.cause != "too_long" or self.plan.options.max_tokens is None:
+            self.counts.not_fitting[name] = misfit.cause
 
     def _fitting(self, planned: PlannedRun, rows: Iterable[list[int]]) -> Iterator[Example]:
-        """Yield an example for each group of steps. One that is too long loses its last steps until it fits."""
+        """Yield an example for each group of steps. One that does not fit loses its last steps until it does."""
         for steps in rows:
-            while steps:
-                example = self.example(planned, planned.contexts.of(steps[-1]), steps)
-                if self.fits(example):
+            for end in range(len(steps), 0, -1):
+                context = planned.contexts.of(steps[end - 1])
+                try:
+                    example = self.example(planned, context, steps[:end])
+                except DoesNotFit as misfit:
+                    self.count_misfit(context.id, misfit)
+                else:
                     yield example
                     break
-                self.counts.skipped["too_long"] += 1
-                steps = steps[:-1]

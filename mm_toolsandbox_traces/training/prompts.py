@@ -11,10 +11,10 @@ from ..problems import OnError, UsageError, counted, warn
 from ..records.opening import open_source_or_dataset
 from ..sources.source import SourceLike
 from ..steps.like import plan_like, refuses_what_contradicts_like
-from ..steps.options import DEFAULT_SKIP, Harness, Options, Reasoning, ToolListing, is_holdout_split
+from ..steps.options import Harness, Options, Reasoning, ToolListing, is_holdout_split
 from ..steps.plan import PlannedRun, make_plan
 from ..templates.messages import prompt_messages, prompt_tools
-from ..turns import Step
+from ..turns import Step, without_optional_nulls
 from .examples import ExampleMaker
 
 
@@ -47,12 +47,12 @@ def read_prompts(
     scenario_dir: str | os.PathLike[str] | None = None,
     reasoning: Reasoning | None = None,
     tools: ToolListing = "discovered",
-    skip: str | Iterable[str] = DEFAULT_SKIP,
+    skip: str | Iterable[str] | None = None,
     passed: bool = False,
     failed: bool = False,
     all_runs: bool = False,
     scenario: str | Sequence[str] = (),
-    bucket: str | int | None = None,
+    bucket: str | int | Iterable[str | int] | None = None,
     teacher: str | None = None,
     student: str | None = None,
     holdout: float | Iterable[str] | None = None,
@@ -70,10 +70,10 @@ def read_prompts(
     The arguments that are not listed here are those of `training_set`.
 
     Args:
-        like: A staged export. Its held-out steps are taken, with its context and image options.
+        like: An export. Its held-out steps are taken, with its context and image options.
         split: The side of the holdout. By default `holdout` with `like`, and otherwise `train`.
     """
-    options = Options.from_arguments(locals(), stage="sft")
+    options = Options.from_arguments(locals())
     if like is not None and split not in (None, "holdout"):
         raise UsageError(f"split={split!r} contradicts like=, which takes the held-out steps. Leave out split.")
     is_held_out = like is not None or is_holdout_split(split or "train", options)
@@ -83,12 +83,10 @@ def read_prompts(
     maker = ExampleMaker(plan, token)
     usable = list(maker.usable_runs())
     runs = [planned for planned in usable if planned.is_held_out == is_held_out]
-    if plan.options.max_tokens is not None:
+    if maker.counter:
         runs = [_with_fitting_steps(planned, maker) for planned in runs]
     if not any(planned.steps for planned in runs):
         raise maker.counts.nothing_left(len(usable) - len(runs), "run")
-    for planned in runs:
-        maker.counts.take(planned, planned.steps)
     maker.counts.announce(plan.corpus.problems)
     if plan.image_paths.missing:
         count = counted(len(plan.image_paths.missing), "image")
@@ -110,5 +108,5 @@ def _prompt(planned: PlannedRun, number: int, image_paths: ImagePaths) -> Prompt
         tools=prompt_tools(chat),
         images=image_paths.of(chat.images),
         thinking=context.thinks,
-        reply=planned.trace.steps[number],
+        reply=without_optional_nulls(planned.trace.steps[number], planned.trace.tools),
     )

@@ -12,9 +12,10 @@ from ..loader.attach import attach
 from ..problems import OnError, counted, warn
 from ..records.arrow import trace_schema
 from ..records.opening import open_source_or_dataset
+from ..sources.origin import note_origin
 from ..sources.sample import SAMPLE_NOTICE
 from ..sources.source import SourceLike
-from ..steps.options import DEFAULT_SKIP, Harness, Options, Reasoning, ToolListing, is_holdout_split
+from ..steps.options import Harness, Options, Reasoning, ToolListing, is_holdout_split
 from ..steps.plan import Plan, make_plan
 from ..trace import Row
 from .examples import ExampleMaker
@@ -28,12 +29,12 @@ def training_set(
     scenario_dir: str | os.PathLike[str] | None = None,
     reasoning: Reasoning | None = None,
     tools: ToolListing = "discovered",
-    skip: str | Iterable[str] = DEFAULT_SKIP,
+    skip: str | Iterable[str] | None = None,
     passed: bool = False,
     failed: bool = False,
     all_runs: bool = False,
     scenario: str | Sequence[str] = (),
-    bucket: str | int | None = None,
+    bucket: str | int | Iterable[str | int] | None = None,
     teacher: str | None = None,
     student: str | None = None,
     holdout: float | Iterable[str] | None = None,
@@ -47,12 +48,12 @@ def training_set(
     revision: str | None = None,
     token: str | bool | None = None,
 ) -> Any:
-    """The rows of `export(..., stage="sft")` as a `Dataset` in memory, for `Collator` and your own loop.
+    """The rows of `export` as a `Dataset` in memory, for `Collator` and your own loop.
 
     It has the trace columns, `loss` (the numbers of the steps that carry it), and `images` if there are any.
     The arguments are those of `export`. With `holdout`, `split` says which side to return.
     """
-    options = Options.from_arguments(locals(), stage="sft")
+    options = Options.from_arguments(locals())
     is_held_out = is_holdout_split(split, options)
     plan = make_plan(open_source_or_dataset(source, revision=revision, token=token), options)
     maker = ExampleMaker(plan, token)
@@ -62,7 +63,6 @@ def training_set(
         for example in maker.shared(planned):
             if planned.is_held_out == is_held_out:
                 rows.append(example.row())
-                maker.counts.train(planned, sorted(example.chat.loss_steps))
             else:
                 other_side += 1
     if not rows:
@@ -75,6 +75,7 @@ def _to_dataset(rows: list[Row], plan: Plan, split: str) -> Any:
     """Make a `Dataset` of the rows, with the column `images` if there are any and all were found."""
     schema = trace_schema().append(pa.field("loss", pa.list_(pa.int64())))
     info = datasets.DatasetInfo(description=SAMPLE_NOTICE if plan.source.is_invented else "")
+    note_origin(info, plan.source.as_origin(plan.options.image_dir))
     dataset = datasets.Dataset(pa.Table.from_pylist(rows, schema), info=info, split=datasets.NamedSplit(split))
     missing = plan.image_paths.missing
     if missing:

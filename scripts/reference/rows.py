@@ -5,10 +5,12 @@ import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces.exporting.formats import TARGETS
-from mm_toolsandbox_traces.exporting.formats.target import ChatFormat
+from mm_toolsandbox_traces.exporting.formats.target import TrainerFormat
+from mm_toolsandbox_traces.exporting.tool_prompt import StudentToolPrompt
 
 RECORD = {
     "id": "bill",
@@ -28,29 +30,29 @@ HEAD = """\
 
 This page shows the row that each trainer gets for each stage. It is made by exporting the invented record below, with
 no other options. In a file, each row is one line. [Training sets](training-sets.md) explains the stages, and
-[Exports](exports.md#the-export-without-a-stage) the formats.
+[Exports](exports.md) the formats.
 
 - With `--image-dir`, the images have absolute paths.
-- Where a row explains the tools in our own short words, the model's own words take their place. TRL's script does that
-  as it loads the rows. For LLaMA-Factory, [the export does it](training-sets.md#in-each-trainer).
+- `[BEFORE]` and `[AFTER]` stand for Qwen3.5's [own instructions on tools](training-sets.md#in-each-trainer).
 - For `dpo`, the student's sampled reply pays 6.
 """
 
 
 def page() -> str:
-    formats = {name: target for name, target in TARGETS.items() if isinstance(target, ChatFormat)}
     parts = [HEAD, _block(RECORD)]
-    for name, target in formats.items():
-        parts.append(f"## `--to {name}`\n")
-        for stage in (*target.staged_rows, None):
-            parts.append(f"### `--stage {stage}`\n" if stage else "### Without a stage\n")
-            parts.append(_block(_exported_row(name, stage)))
+    for name, target in TARGETS.items():
+        if isinstance(target, TrainerFormat):
+            parts.append(f"## `--to {name}`\n")
+            for stage in target.rows:
+                parts += [f"### `--stage {stage}`\n", _block(_exported_row(name, stage))]
+    parts += ["## `--to mmdu`\n", _block(_exported_row("mmdu", None))]
     return "\n".join(parts)
 
 
+@mock.patch.object(StudentToolPrompt, "found", ("[BEFORE]\n", "\n[AFTER]"))
 def _exported_row(to: str, stage: str | None) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as name, warnings.catch_warnings():
-        warnings.simplefilter("ignore", mmts.TraceWarning)  # on the image's relative path, and on the words on tools
+        warnings.simplefilter("ignore", mmts.TraceWarning)  # on the image's relative path
         folder = Path(name)
         source = folder / "teacher.jsonl"
         source.write_text(json.dumps(RECORD))

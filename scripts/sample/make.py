@@ -136,6 +136,14 @@ def write_csv(path: Path, rows: list[Json]) -> None:
         writer.writerows(rows)
 
 
+def write_scenario_files(folder: Path, judged: Judged) -> None:
+    """As in the benchmark, the ids of the images need not follow the order in which the user shows them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for story in STORIES:
+        paths = {path for run, _ in judged if run.scenario == story.name for path in run.images}
+        write_text(folder / f"{story.name}.json", json.dumps({"image_paths": sorted(paths, reverse=True)}) + "\n")
+
+
 def write_sample(out: Path) -> None:
     judged = play_all()
     full, index = out / "data" / "full", out / "index"
@@ -149,6 +157,7 @@ def write_sample(out: Path) -> None:
     write_csv(index / "results.csv", [{**run_row(run, v), "judge_reasoning": v.reason} for run, v in judged])
     write_text(index / "scenarios.json", json.dumps([strata(story) for story in STORIES], indent=2) + "\n")
     write_text(index / "buckets.md", buckets_page(judged))
+    write_scenario_files(out / "scenarios" / "nominal", judged)
     write_text(out / "README.md", README)
     draw_all(out / "images")
 

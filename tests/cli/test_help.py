@@ -30,13 +30,6 @@ def test_the_help_has_every_flag_and_an_example_that_parses(cli, name):
     COMMANDS[name].make_context(name, shlex.split(example.removeprefix(f"  mmts {name}")))
 
 
-@pytest.mark.parametrize(("name", "flag"), [("export", "--max-row-tokens"), ("replay", "--max-reply-tokens")])
-def test_max_tokens_is_still_taken(name, flag):
-    arguments = shlex.split(EXAMPLES[name])[2:]
-    for each in (flag, "--max-tokens"):
-        assert COMMANDS[name].make_context(name, [*arguments, each, "7"]).params["max_tokens"] == 7
-
-
 def test_stats_fits_one_screen_and_all_adds_the_rest(cli):
     short = cli("stats", "sample").stdout.splitlines()
     long = cli("stats", "sample", "--all").stdout.splitlines()
@@ -46,6 +39,6 @@ def test_stats_fits_one_screen_and_all_adds_the_rest(cli):
 
 
 def test_a_repeated_skip_adds_to_the_list(cli, tmp_path):
-    flags = ["--skip", "errors,loops", "--skip", "nulls", "--json"]
-    printed = cli("export", "sample", "--stage", "sft", "--to", "trl", "--out", tmp_path, *flags).stdout
-    assert set(json.loads(printed)["options"]["skip"]) == {"errors", "loops", "nulls"}
+    flags = ["--skip", "none,errors", "--skip", "nulls", "--json"]
+    printed = cli("export", "sample", "--to", "trl", "--out", tmp_path, *flags).stdout
+    assert json.loads(printed)["options"]["skip"] == ["errors", "nulls"]

@@ -14,16 +14,21 @@ def shapes(tmp_path_factory):
 
 @pytest.fixture
 def exported(shapes, tmp_path):
-    """Export the shapes. It gives the rows, and the reasons of the altered ones, by the name of the shape."""
+    """Export every step of the shapes. It gives each shape's last row, and the reasons of its altered ones."""
 
-    def export(to, config="full"):
+    def export(to, stage="sft", **options):
+        if to != "mmdu":
+            options = {"stage": stage, "skip": "none"} | options
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", mmts.TraceWarning)
-            done = mmts.export(shapes, config, to=to, out=tmp_path / "out").configs[config]
-        rows = read_jsonl(tmp_path / f"out/{config}.jsonl")
-        return (
-            {row["id"].replace("_qwen_rep0", ""): row for row in rows},
-            {row["id"].replace("_qwen_rep0", ""): " | ".join(row["reasons"]) for row in done.altered},
-        )
+            (done,) = mmts.export(shapes, "full", to=to, out=tmp_path / "out", **options).configs.values()
+        altered = {}
+        for row in done.altered:
+            altered[shape_of(row)] = " | ".join([altered.get(shape_of(row), ""), *row["reasons"]])
+        return {shape_of(row): row for row in read_jsonl(tmp_path / "out" / done.files[0])}, altered
 
     return export
+
+
+def shape_of(row):
+    return row["id"].partition("_step")[0].removesuffix("_qwen_rep0")

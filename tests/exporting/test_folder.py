@@ -17,7 +17,6 @@ from mm_toolsandbox_traces.exporting.writer import RowFile
 from tests.invented import read_jsonl, record, write_dataset, write_jsonl
 from tests.shapes import ASK, DONE, shaped, write_pair
 
-FORMATS = ["llamafactory", "trl", "swift", "mmdu", "atif"]
 SEES = [("user", "See <ImageHere>."), DONE]
 
 
@@ -26,36 +25,33 @@ def contents(folder):
 
 
 def test_the_top_level_registration_is_what_the_export_writes(tmp_path):
-    configs = [
-        f"{grain}_{model}" for grain in ("full", "per_step") for model in ("opus55", "gpt6sol", "kimik3", "qwen")
-    ]
-    mmts.export(mmts.SAMPLE, configs, to="llamafactory", out=tmp_path)
+    mmts.export(mmts.SAMPLE, to="llamafactory", out=tmp_path, holdout=0.25)
     assert (tmp_path / "dataset_info.json").read_text() == (Path(__file__).parents[2] / "dataset_info.json").read_text()
 
 
 @pytest.mark.parametrize(
     ("to", "recipes"),
     [
-        ("llamafactory", {"dataset_info.json", "train_per_step.yaml"}),
-        ("trl", {"train_per_step.py"}),
-        ("swift", {"train_per_step.sh"}),
+        ("llamafactory", {"dataset_info.json", "train_sft.yaml"}),
+        ("trl", {"train_sft.py"}),
+        ("swift", {"train_sft.sh"}),
         ("mmdu", set()),
     ],
 )
 def test_an_export_of_the_sample_is_complete_and_says_that_it_is_invented(cli, tmp_path, to, recipes):
     result = cli("export", "sample", "--to", to, "--out", tmp_path, "--json")
     files, manifest = contents(tmp_path), json.loads(result.stdout)
-    assert set(files) == {"per_step.jsonl", "manifest.json", "TERMS.md", "mmts.json", *recipes}
+    name = "sft" if recipes else "per_step"
+    assert set(files) == {f"{name}.jsonl", "manifest.json", "TERMS.md", "mmts.json", *recipes}
     assert manifest == json.loads(files["manifest.json"]) and manifest["invented"] is True
     assert all(b"invented" in files[name] for name in {"TERMS.md", *recipes} - {"dataset_info.json"})
-    done = manifest["configs"]["per_step"]
-    assert done["rows_out"] == files["per_step.jsonl"].count(b"\n") == done["rows_in"] - len(done["dropped"])
+    assert manifest["configs"][name]["rows_out"] == files[f"{name}.jsonl"].count(b"\n") > 0
 
 
 def test_the_summary_counts_the_reasons_and_says_how_to_train(cli, shapes, tmp_path):
     result = cli("export", shapes, "full", "--to", "swift", "--out", tmp_path)
     assert "3 rows: a call whose arguments are broken is written as assistant text" in result.stdout
-    assert f"To train: bash {tmp_path}/train_full.sh" in result.stdout
+    assert f"To train: bash {tmp_path}/train_sft.sh" in result.stdout
 
 
 def test_the_terms_are_the_sources_own(tmp_path):
@@ -67,41 +63,43 @@ def test_the_terms_are_the_sources_own(tmp_path):
 
 
 def test_a_build_exports_as_its_source_does(tmp_path):
-    mmts.build(source := write_pair(tmp_path / "in"), out=tmp_path / "built")
+    mmts.build(source := write_pair(tmp_path / "in"), out=tmp_path / "built", student="teacher")
     for name in ("in", "built"):
-        mmts.export(tmp_path / name, to="trl", out=tmp_path / f"{name}-out", image_dir=source / "images", holdout=0.5)
-    assert read_jsonl(tmp_path / "in-out/per_step.jsonl") == read_jsonl(tmp_path / "built-out/per_step.jsonl")
+        mmts.export(
+            tmp_path / name, "full", to="trl", out=tmp_path / f"{name}-out", image_dir=source / "images", holdout=0.5
+        )
+    assert read_jsonl(tmp_path / "in-out/sft.jsonl") == read_jsonl(tmp_path / "built-out/sft.jsonl")
 
 
 def test_max_image_side_points_to_copies_outside_the_export(tmp_path):
     source = write_pair(tmp_path / "in")
     mmts.export(source, to="swift", out=tmp_path / "out", image_dir=source / "images", max_image_side=64)
-    (path,) = {path for row in read_jsonl(tmp_path / "out/per_step.jsonl") for path in row["images"]}
+    (path,) = {path for row in read_jsonl(tmp_path / "out/sft.jsonl") for path in row["images"]}
     with Image.open(path) as copy:
         assert copy.size == (64, 64) and not Path(path).is_relative_to(tmp_path)
 
 
 def test_without_the_images_paths_stay_relative_and_it_says_so(cli, tmp_path):
     source = write_dataset(tmp_path / "in", [shaped("s", SEES, image=["/docvqa\\a.png"])])
-    result = cli("export", source, "--to", "trl", "--out", tmp_path / "out")
+    result = cli("export", source, "full", "--to", "trl", "--out", tmp_path / "out")
     assert result.returncode == 0 and "Cannot find 1 image" in result.stderr and "--image-dir" in result.stderr
-    assert read_jsonl(tmp_path / "out/per_step.jsonl")[0]["images"] == ["docvqa/a.png"]
+    assert read_jsonl(tmp_path / "out/sft.jsonl")[0]["images"] == ["docvqa/a.png"]
     assert json.loads((tmp_path / "out/manifest.json").read_text())["images_missing"] == ["/docvqa\\a.png"]
-    assert "paths are relative" in (tmp_path / "out/train_per_step.py").read_text()
+    assert "paths are relative" in (tmp_path / "out/train_sft.py").read_text()
 
 
 def test_with_image_dir_all_missing_images_are_one_error(cli, tmp_path):
     source = write_dataset(tmp_path / "in", [shaped(name, SEES, image=[f"{name}/a.png"]) for name in ("one", "two")])
-    result = cli("export", source, "--to", "trl", "--out", tmp_path / "out", "--image-dir", source)
+    result = cli("export", source, "full", "--to", "trl", "--out", tmp_path / "out", "--image-dir", source)
     assert result.returncode == 1 and "one: 1 missing" in result.stderr and "two: 1 missing" in result.stderr
 
 
-@pytest.mark.parametrize("to", FORMATS)
+@pytest.mark.parametrize("to", ["mmdu", "atif"])
 @pytest.mark.parametrize(
     ("images", "message"),
     [(["../a.png"], "leads out"), (["file:///a.png"], "is a URL"), (["a.png", "b.png"], "2 images but 1 placeholder")],
 )
-def test_a_image_that_cannot_be_placed_is_an_error_with_its_line(cli, tmp_path, to, images, message):
+def test_an_image_that_cannot_be_placed_is_an_error_with_its_line(cli, tmp_path, to, images, message):
     source = write_dataset(tmp_path / "in", [shaped("sound", [ASK, DONE]), shaped("bad", SEES, image=images)])
     result = cli("export", source, "--to", to, "--out", tmp_path / "out")
     assert result.returncode == 1 and "line 2, id bad_qwen_rep0" in result.stderr and message in result.stderr
@@ -124,17 +122,17 @@ def test_names_from_the_data_stay_text_in_the_recipes(tmp_path):
         )
 
 
-def test_a_folder_that_a_trainer_reads_as_a_pattern_is_announced(tmp_path):
-    with pytest.warns(mmts.TraceWarning, match="as a pattern"):
+def test_a_folder_that_a_trainer_reads_as_a_pattern_is_refused(tmp_path):
+    with pytest.raises(mmts.UsageError, match="as a pattern"):
         mmts.export(write_pair(tmp_path / "in"), to="llamafactory", out=tmp_path / "run [1]")
 
 
 def test_exporting_again_keeps_checkpoints_and_removes_stale_files(tmp_path):
     source, out = write_pair(tmp_path / "in"), tmp_path / "out"
     mmts.export(source, to="trl", out=out, holdout=0.5)
-    write_jsonl(out / "checkpoints/per_step/state.json", [1])
-    mmts.export(source, "full", to="trl", out=out)
-    assert {name for name in contents(out) if "per_step" in name} == {"checkpoints/per_step/state.json"}
+    write_jsonl(out / "checkpoints/sft/state.json", [1])
+    mmts.export(source, stage="kto", to="trl", out=out)
+    assert {name for name in contents(out) if "sft" in name} == {"checkpoints/sft/state.json"}
 
 
 def test_a_full_disk_or_a_kill_leaves_the_earlier_export_whole(cli, monkeypatch, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -9,10 +10,10 @@ from hypothesis import strategies as st
 
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces.exporting.formats import TARGETS
-from mm_toolsandbox_traces.exporting.plain_rows import ChatCache, PlainRow
 from mm_toolsandbox_traces.problems import RecordFault
+from mm_toolsandbox_traces.templates.chat import to_chat
 from tests.invented import read_jsonl, write_dataset
-from tests.shapes import ASK, DONE, shaped, tool
+from tests.shapes import ASK, DONE, TOOLS, shaped, tool
 
 TRAINERS = ["llamafactory", "trl", "swift"]
 ALTERED = {
@@ -20,8 +21,6 @@ ALTERED = {
     "joined": {"two_users", "user_after_result", "user_before_result"},
     "empty user turn": {"two_assistants", "no_result", "starts_with_agent"},
     "before the first step": {"starts_with_result"},
-    "after the last step": {"ends_on_result", "ends_on_user", "trailing_image"},
-    "no placeholders": {"no_placeholders"},
     "<|im_end|> would be read as markup": {"control_tokens"},
 }
 
@@ -29,10 +28,9 @@ ALTERED = {
 @pytest.mark.parametrize("to", TRAINERS)
 def test_the_manifest_names_each_change_and_no_other(exported, to):
     _, altered = exported(to)
-    expected = ALTERED | {"the tools hold a null": {"null_in_tools"} if to == "swift" else set()}
-    for reason, names in expected.items():
+    for reason, names in ALTERED.items():
         assert {name for name, reasons in altered.items() if reason in reasons} == names
-    assert all("tag" in name for name in set(altered).difference(*expected.values()))
+    assert all("tag" in name for name in set(altered).difference(*ALTERED.values()))
 
 
 @pytest.mark.parametrize("to", TRAINERS)
@@ -43,37 +41,37 @@ def test_a_trailing_image_leaves_with_its_turn(exported, shapes, to):
 
 def test_llamafactory_has_one_turn_for_a_step_and_one_for_its_results(exported):
     rows, _ = exported("llamafactory")
-    assert rows["card"]["conversations"][1] == {
-        "from": "function_call",
-        "value": '<think>\nUse f.\n</think>\n\nOn it.\n\n<tool_call>[{"name": "f", "arguments": {"x": 1}}]</tool_call>',
-    }
-    merged = "first result\n</tool_response>\n<tool_response>\nsecond result"
-    assert rows["parallel_turns"]["conversations"][2] == {"from": "observation", "value": merged}
+    merged = "<tool_response>\nfirst result\n</tool_response>\n<tool_response>\nsecond result\n</tool_response>"
+    assert rows["parallel_turns"]["conversations"][2] == {"from": "user", "value": merged}
     assert rows["broken_arguments"]["conversations"][1] == {"from": "assistant", "value": 'f: {"x":'}
 
 
-def test_swift_sets_the_loss_on_the_last_step_only(exported):
-    rows, _ = exported("swift", "per_step")
-    trained = [[(m["role"], m["loss"]) for m in rows[f"card_step{step}"]["messages"][2:]] for step in (0, 1)]
-    assert trained == [
-        [("assistant", True), ("tool_call", True)],
-        [("assistant", False), ("tool_call", False), ("tool_response", False), ("assistant", True)],
-    ]
+def test_llamafactory_has_the_students_own_words_on_tools(exported):
+    tools = "\n".join(map(json.dumps, TOOLS))
+    wanted = f"Invented words before the tools.\n{tools}\nInvented words on <function=NAME>.\n\nBe brief."
+    assert exported("llamafactory")[0]["card"]["system"] == wanted
 
 
-def test_swift_gets_an_infinite_bound_as_text(tmp_path):
-    source = write_dataset(tmp_path / "in", [shaped("s", [ASK, DONE], tools=[tool("f", x={"maximum": float("inf")})])])
-    done = mmts.export(source, to="swift", out=tmp_path / "out")
-    [row] = read_jsonl(tmp_path / "out/per_step.jsonl")
-    assert row["tools"] == "[]" and '{"maximum": Infinity}' in row["messages"][0]["content"]
-    assert len(done.configs["per_step"].altered) == 1
+def test_swift_sets_the_loss_on_each_message(exported):
+    messages = exported("swift", reasoning="served")[0]["two_requests"]["messages"]
+    assert [message["loss"] for message in messages] == [False, False, False, False, True]
+
+
+@pytest.mark.parametrize("bound", [float("inf"), None])
+def test_swift_gets_a_tool_that_it_would_change_as_text(tmp_path, bound):
+    source = write_dataset(tmp_path / "in", [shaped("s", [ASK, DONE], tools=[tool("f", x={"maximum": bound})])])
+    done = mmts.export(source, "full", to="swift", out=tmp_path / "out")
+    [row] = read_jsonl(tmp_path / "out/sft.jsonl")
+    system = row["messages"][0]["content"]
+    assert row["tools"] == "[]" and system.startswith("Invented words") and json.dumps({"maximum": bound}) in system
+    assert done.configs["sft"].altered == []
 
 
 def test_trl_completes_a_prompt_with_the_last_step(exported):
-    row = exported("trl", "per_step")[0]["image_in_result_step1"]
-    assert row["completion"] == [{"role": "assistant", "content": [{"type": "text", "text": "All done."}]}]
+    row = exported("trl", "kto")[0]["image_in_result"]
+    assert row["completion"][0]["content"] == [{"type": "text", "text": "All done."}]
     assert [part["type"] for part in row["prompt"][-1]["content"]] == ["text", "image", "text", "image", "text"]
-    assert '"name": "g"' in row["prompt"][0]["content"][0]["text"]
+    assert (json.loads(row["tools"]), row["prompt"][0]["content"][0]["text"]) == (TOOLS, "Be brief.")
 
 
 def test_mmdu_is_the_plain_dialogue(exported):
@@ -100,12 +98,12 @@ def test_real_mmdu_dialogues_come_back_as_they_were(real, tmp_path):
 def test_rows_that_cannot_be_trained_on_are_dropped_by_name(tmp_path, to):
     drawn = shaped("drawn", [ASK, ("assistant", "<ImageHere>")], image=["a.png"])
     source = write_dataset(tmp_path / "in", [shaped("silent", [ASK]), drawn, shaped("sound", [ASK, DONE])])
-    done = mmts.export(source, "full", to=to, out=tmp_path / "out").configs["full"]
+    done = mmts.export(source, "full", to=to, out=tmp_path / "out").configs["sft"]
     assert done.dropped == [
         {"id": "silent_qwen_rep0", "reason": "the agent never responds"},
         {"id": "drawn_qwen_rep0", "reason": "an image stands in the agent's own turn"},
     ]
-    assert (done.rows_in, done.rows_out, len(read_jsonl(tmp_path / "out/full.jsonl"))) == (3, 1, 1)
+    assert (done.rows_in, done.rows_out, len(read_jsonl(tmp_path / "out/sft.jsonl"))) == (3, 1, 1)
 
 
 pieces = ["a", "\n", "<image>", "<think>", "</think>", "<tool_call>", "</tool_call>", "<|im_end|>", '"', "\\", "<"]
@@ -121,13 +119,14 @@ steps = st.builds(mmts.Step, said, said, st.lists(calls, max_size=2), st.lists(s
 def test_any_dialogue_alternates_and_has_a_marker_for_each_image(turns, to):
     trace = mmts.Trace("t", turns)
     trace.images = [f"{number}.png" for number in range(trace.placeholders)]
-    target, cache = TARGETS[to], ChatCache()
     try:
-        chat = (target.own_chat or cache.chat)(PlainRow.of(trace, {}, is_per_step=False))
+        chat = TARGETS[to].chat(trace) if to == "mmdu" else to_chat(trace, range(len(trace.steps)))
     except RecordFault:
         assert not any(step.text for step in trace.steps)
         return
-    row = target.plain_row(chat, False, cache)
+    row = (
+        TARGETS[to].row(chat) if to == "mmdu" else TARGETS[to].rows["kto"](SimpleNamespace(chat=chat, label=True), None)
+    )
     marker = {"trl": '{"type": "image"}', "mmdu": "<ImageHere>"}.get(to, "<image>")
     assert json.dumps(row).count(marker) == len(chat.images)
     sides = [turn["from"] in ("user", "observation") for turn in row.get("conversations", ())]

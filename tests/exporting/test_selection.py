@@ -26,16 +26,29 @@ def scenarios(path):
 )
 def test_verdicts_and_scenarios_select(cli, tmp_path, options, wanted):
     source = write_dataset(tmp_path / "in", [record("a"), record("b", passed=False), record("c", passed=None)])
-    assert cli("export", source, "full", "--to", "trl", "--out", tmp_path / "out", *options).returncode == 0
+    assert cli("export", source, "full", "--to", "mmdu", "--out", tmp_path / "out", *options).returncode == 0
     assert ids(tmp_path / "out/full.jsonl") == [f"{name}_qwen_rep0" for name in wanted]
 
 
 def test_a_bucket_selects_the_cards_scenarios_for_the_student_too(replica, tmp_path):
     with (Path(__file__).parents[2] / "benchmarks/facts/buckets.csv").open() as file:
         wanted = {row["scenario"] for row in csv.DictReader(file) if row["bucket_vs_gpt6sol"] == "1"}
-    done = mmts.export(replica, "full_qwen", to="swift", out=tmp_path, bucket=1, teacher="gpt").configs["full_qwen"]
+    done = mmts.export(replica, "full_qwen", to="mmdu", out=tmp_path, bucket=1, teacher="gpt").configs["full_qwen"]
     assert scenarios(tmp_path / "full_qwen.jsonl") == wanted
     assert (done.rows_in, done.rows_out, done.rows_unselected) == (90, 21, 69)
+
+
+def test_each_teacher_is_taken_in_its_own_buckets(replica):
+    with (Path(__file__).parents[2] / "benchmarks/facts/buckets.csv").open() as file:
+        table = list(csv.DictReader(file))
+    wanted = {
+        (teacher, row["scenario"])
+        for row in table
+        for teacher in ("opus55", "gpt6sol", "kimik3")
+        if row[f"bucket_vs_{teacher}"] in ("1", "3")
+    }
+    rows = mmts.training_set(replica, bucket=[1, "3"])
+    assert set(zip(rows["model"], rows["scenario"], strict=True)) == wanted
 
 
 def test_the_holdout_is_the_same_scenarios_for_every_config_and_selection(tmp_path):
@@ -61,18 +74,18 @@ def test_the_holdout_is_the_same_scenarios_for_every_config_and_selection(tmp_pa
 
 def test_steps_of_a_run_without_a_scenario_stay_together(tmp_path):
     records = [record(id=f"run_{run}_step{step}", meta={}) for run in range(4) for step in range(2)]
-    mmts.export(write_jsonl(tmp_path / "steps.jsonl", records), to="trl", out=tmp_path / "out", holdout=0.5)
+    mmts.export(write_jsonl(tmp_path / "steps.jsonl", records), to="mmdu", out=tmp_path / "out", holdout=0.5)
     train, held = (scenarios(tmp_path / f"out/per_step{kind}.jsonl") for kind in ("", ".holdout"))
     assert len(train) == len(held) == 2 and not train & held
 
 
 def test_an_empty_holdout_is_announced_and_not_trained_with(tmp_path):
-    source = write_dataset(tmp_path / "in", [record("a"), record("b")])
+    source = write_dataset(tmp_path / "in", [record("a", "teacher"), record("b", "teacher")])
     options = {"to": "llamafactory", "out": tmp_path / "out", "holdout": 0.5}
     (kept,) = {"a", "b"} - set(mmts.export(source, **options).holdout_scenarios)
     with pytest.warns(mmts.TraceWarning, match="no row in the held-out scenarios"):
         mmts.export(source, scenario=kept, **options)
-    assert "holdout" not in (tmp_path / "out/train_per_step.yaml").read_text().replace(str(tmp_path), "")
+    assert "holdout" not in (tmp_path / "out/train_sft.yaml").read_text().replace(str(tmp_path), "")
 
 
 @pytest.mark.parametrize(
@@ -80,16 +93,17 @@ def test_an_empty_holdout_is_announced_and_not_trained_with(tmp_path):
     [
         ("--passed --failed", "only one of"),
         ("--scenario nope", "There is no scenario 'nope'"),
-        ("--bucket 1", "Give --teacher, one of: gpt6sol, kimik3, opus55"),
         ("--bucket 9 --teacher opus", "Use one of: 1, 2, 3, 4, other"),
         ("--bucket 1 --teacher qwen", "There is no teacher 'qwen'"),
-        ("--bucket no_data --teacher opus", "The selection is empty"),
+        ("--bucket no_data --teacher opus", "No step is left"),
+        ("--bucket no_data --teacher opus --to mmdu", "The selection is empty"),
         ("--teacher opus", "Give --bucket too"),
         ("--holdout 1", "between 0 and 1"),
         ("--holdout nan", "between 0 and 1"),
-        ("--max-tokens 5", "Give --tokenizer too"),
+        ("--max-row-tokens 5", "Give --tokenizer too"),
         ("--max-row-tokens 0 --tokenizer x", "cannot be 0"),
-        ("--max-image-side 64", "--image-dir"),
+        ("--max-image-side 0", "cannot be 0"),
+        ("--to atif --stage sft", "atif has no stage"),
         ("--to axolotl", "llamafactory, trl, swift, mmdu, atif"),
         ("--to atif per_step", "Use a full config"),
         ("--to atif --tokenizer x", "Leave out --tokenizer"),

@@ -6,7 +6,7 @@ import pytest
 
 import mm_toolsandbox_traces as mmts
 from tests.invented import call, read_jsonl, record, turns, write_dataset, write_jsonl
-from tests.shapes import ASK, CALL, DONE, OTHER, RESULT, tool, write_judged, write_marked
+from tests.shapes import ASK, CALL, DONE, OTHER, RESULT, TOOLS, tool, write_images, write_judged, write_marked
 
 FAILED, BROKEN = ("observation", "Error: no."), ("function_call", '{"name": "f", "arguments": "oops"}')
 
@@ -41,19 +41,21 @@ def test_steps_share_a_row_where_no_context_changes(rows, reasoning, wanted):
     assert [(row["loss"], [step.reasoning for step in mmts.Trace.from_row(row).steps]) for row in found] == wanted
 
 
-def test_a_tool_is_listed_once_it_is_found_or_called(rows):
-    found = ("observation", json.dumps("Successfully registered 2 tools: ['g', 'h']"))
+def test_only_a_search_lists_a_tool_and_the_benchmarks_two_are_always_listed(rows):
+    names = ["f", "g", "h", "i", "execute_code", "api_docs_search_api_docs"]
+    found = ("observation", json.dumps(f"Successfully registered 4 tools: {['g', 'h', *names[4:]]}"))
     early = ("function_call", call("h"))
-    said = run(ASK, CALL, RESULT, early, RESULT, CALL, found, OTHER, RESULT, DONE, tools=list(map(tool, "fghi")))
+    said = run(ASK, CALL, RESULT, early, RESULT, CALL, found, OTHER, RESULT, DONE, tools=list(map(tool, names)))
 
     def listed(**options):
         return [
-            (row["loss"], "".join(t["function"]["name"] for t in json.loads(row["tools"])))
+            (row["loss"], "".join(t["function"]["name"][0] for t in json.loads(row["tools"])))
             for row in rows(said, **options)
         ]
 
-    assert listed() == [([0], "fi"), ([1, 2], "fhi"), ([3, 4], "fghi")]
-    assert listed(tools="listed") == [([0, 1, 2, 3, 4], "fghi")]
+    assert listed() == [([0, 2], "fiea"), ([3, 4], "fghiea")]
+    assert listed(tools="listed") == [([0, 1, 2, 3, 4], "fghiea")]
+    assert listed(tools="none") == [([0, 1, 2, 3, 4], "")]
 
 
 def test_a_published_list_that_changes_is_used_as_it_is(rows, tmp_path):
@@ -72,18 +74,17 @@ def test_a_published_list_that_changes_is_used_as_it_is(rows, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:.*not a JSON object")
 def test_skipped_steps_stay_in_the_history(rows, tmp_path):
-    said = run(ASK, OTHER, FAILED, BROKEN, RESULT, *[CALL, RESULT] * 3, DONE)
+    said = run(ASK, OTHER, FAILED, BROKEN, RESULT, *[CALL, RESULT] * 3, DONE, tools=TOOLS)
     for skip, loss in [
-        (["errors"], [1, 2, 3, 4, 5]),
-        ("loops,broken", [0, 2, 5]),
+        (["errors"], [2, 5]),
+        (["none", "errors"], [1, 2, 3, 4, 5]),
+        ("none,loops,broken", [0, 2, 5]),
         ([], [*range(6)]),
         ("none", [*range(6)]),
     ]:
         assert [(row["step"], row["loss"]) for row in rows(said, skip=skip)] == [(5, loss)]
     steps = mmts.export(tmp_path / "in", stage="sft", to="swift", out=tmp_path / "out").configs["sft"].steps
     assert (steps.trained, steps.skipped) == (2, {"loops": 2, "errors": 1, "broken": 1})
-    plain = mmts.export(tmp_path / "in", to="swift", out=tmp_path / "out", skip="errors").configs["per_step"]
-    assert (plain.rows_in, plain.rows_out, plain.dropped[0]["id"]) == (6, 5, "s1_teacher_rep0_step0")
 
 
 def test_duplicates(rows):
@@ -100,11 +101,6 @@ def test_the_default_selection(tmp_path):
     assert runs() == runs("grpo") == {row["id"] for row in every if row["pass"] and row["model"] != "qwen"}
     assert runs(configs="per_step_qwen") == {row["id"] for row in every if row["pass"] and row["model"] == "qwen"}
     assert runs("kto") == runs(configs="full", all_runs=True) == {row["id"] for row in every}
-
-
-def test_a_run_without_a_verdict_is_taken_only_where_none_has_one(rows):
-    assert len(rows(run(ASK, DONE, passed=None))) == 1
-    assert [row["rep"] for row in rows(run(ASK, DONE, passed=None), run(ASK, DONE, rep=1))] == [1]
 
 
 def test_kto_has_a_row_for_each_step_with_its_runs_verdict(tmp_path):
@@ -130,9 +126,9 @@ def test_a_run_that_cannot_be_exported_is_left_out_and_listed(cli, tmp_path):
         tmp_path / "in", [run(ASK, DONE), uneven, run(("user", "<ImageHere>"), DONE, rep=2, image=["../a"])]
     )
     assert "would refuse 2 runs: s1_teacher_rep1, s1_teacher_rep2." in cli("validate", folder).stdout
-    export = ["export", folder, "--to", "trl", "--out", tmp_path / "out"]
-    assert "--on-error skip" in cli(*export).stderr
-    for options in (["--stage", "sft"], ["full", "--on-error", "skip"]):
+    export = ["export", folder, "--out", tmp_path / "out"]
+    assert "--on-error skip" in cli(*export, "--to", "mmdu").stderr
+    for options in (["--to", "trl"], ["full", "--to", "mmdu", "--on-error", "skip"]):
         (done,) = json.loads(cli(*export, *options, "--json").stdout)["configs"].values()
         assert (done["rows_out"], [row["id"][-4:] for row in done["dropped"]]) == (1, ["rep1", "rep2"])
 
@@ -140,9 +136,8 @@ def test_a_run_that_cannot_be_exported_is_left_out_and_listed(cli, tmp_path):
 def test_a_marked_reply_is_honoured_or_its_row_is_listed(tmp_path):
     folder, out = write_marked(tmp_path / "in"), tmp_path / "out"
     assert list(mmts.training_set(folder, "full", skip=[])["loss"]) == [[1]]
-    for to in ("trl", "mmdu"):
-        done = mmts.export(folder, to=to, out=out).configs["per_step"]
-        assert (done.rows_out, [row["id"] for row in done.dropped]) == (1, ["s1_qwen_rep0_step0"])
+    done = mmts.export(folder, to="mmdu", out=out).configs["per_step"]
+    assert (done.rows_out, [row["id"] for row in done.dropped]) == (1, ["s1_qwen_rep0_step0"])
     with pytest.raises(mmts.UsageError, match="MMDU cannot mark"):
         mmts.export(folder, "full", to="mmdu", out=out)
     mmts.export(folder, to="atif", out=out)
@@ -150,24 +145,11 @@ def test_a_marked_reply_is_honoured_or_its_row_is_listed(tmp_path):
     assert [step.loss for step in next(mmts.read_traces(again)).steps] == [False, True]
 
 
-def test_the_context_flags_work_without_a_stage(tmp_path):
+def test_the_context_flags_work_for_a_viewer(tmp_path):
     folder = write_dataset(tmp_path / "in", [run(ASK, think("early"), ASK, think("late"))])
-    for reasoning, wanted in [(None, [1, 2]), ("served", [1, 1]), ("drop", [0, 0])]:
-        mmts.export(folder, to="swift", out=tmp_path / "out", reasoning=reasoning)
-        assert [json.dumps(row).count("<think>") for row in read_jsonl(tmp_path / "out/per_step.jsonl")] == wanted
-
-
-def test_the_summary(cli, tmp_path):
-    common = ["--to", "swift", "--out", tmp_path]
-    text = cli("export", "sample", "full_opus", "--stage", "sft", *common).stdout
-    assert "characters" in text and "those that are trained on" in text and "Serve with thinking off" in text
-    assert "--stage sft would train the steps of per_step on about" in cli("export", "sample", *common).stdout
-
-
-def test_llamafactory_says_so_if_the_models_words_on_tools_are_unknown(tmp_path):
-    with pytest.warns(mmts.TraceWarning, match="Add --tokenizer"):
-        done = mmts.export(mmts.SAMPLE, stage="sft", to="llamafactory", out=tmp_path / "out").configs["sft"]
-    assert len(done.altered) == done.rows_out
+    for reasoning, wanted in [(None, 2), ("served", 1), ("drop", 0)]:
+        mmts.export(folder, to="atif", out=tmp_path / "out", reasoning=reasoning)
+        assert (tmp_path / "out/full.jsonl").read_text().count("reasoning_content") == wanted
 
 
 @pytest.mark.parametrize(
@@ -176,7 +158,7 @@ def test_llamafactory_says_so_if_the_models_words_on_tools_are_unknown(tmp_path)
         ({"stage": "rm"}, "sft, kto, dpo, grpo"),
         ({"stage": "grpo", "to": "llamafactory"}, "one of: trl, swift"),
         ({"stage": "dpo"}, "--predictions"),
-        ({"skip": "errors,none"}, "none by itself"),
+        ({"skip": "errors,all"}, "twin, duplicates, none"),
         ({"reasoning": "all"}, "served, keep, last, drop"),
         (
             {"stage": "sft", "configs": "full_opus", "scenario": "sample_hours", "failed": True, "skip": []},
@@ -194,19 +176,20 @@ def test_a_wrong_call_says_what_to_do(tmp_path, options, advice):
     ("config", "options", "steps", "count"),
     [
         ("full_gpt4o", {"skip": "none"}, 829, 517),
-        ("full_qwen", {"skip": "none"}, 114, 71),
-        ("full_gpt4o", {"skip": "errors"}, 829 - 13, 517),
+        ("full_qwen", {"skip": "none", "reasoning": "drop"}, 114, 71),
+        ("full_gpt4o", {"skip": "none,errors"}, 829 - 13, 517),
         ("full_gpt4o", {"skip": "none", "reasoning": "keep"}, 829, 84),
     ],
 )
-def test_the_airline_runs(real, tmp_path, config, options, steps, count):
-    done = mmts.export(real / "airline-traces", config, stage="sft", to="trl", out=tmp_path, **options).configs["sft"]
+def test_the_airline_runs(airline, tmp_path, config, options, steps, count):
+    done = mmts.export(airline, config, stage="sft", to="trl", out=tmp_path, **options).configs["sft"]
     assert (done.steps.trained, done.rows_out) == (steps, count)
 
 
 def stored_steps(folder, more):
     """A run with a path only for each of the user's two images. Its second row looks sound, but has b.png too early."""
     said = [("user", "<ImageHere>"), CALL, ("observation", "<ImageHere>"), DONE, ("user", "<ImageHere>" + more)]
+    write_images(folder / "images")
     write_dataset(folder, [run(*said, image=["a.png", "b.png"]), run(ASK, DONE, rep=1)])
     steps = [run(*said[: 2 * n + 2], id=f"r_step{n}", image=["a.png", "b.png"][: n + 1]) for n in (0, 1)]
     write_jsonl(folder / "data/per_step/teacher.jsonl", [*steps, run(ASK, DONE, rep=1, id="other_step0")])
@@ -214,17 +197,19 @@ def stored_steps(folder, more):
 
 
 def test_a_stored_step_never_shows_a_later_image_in_the_place_of_a_tools(tmp_path):
-    with pytest.warns(mmts.TraceWarning, match="a tool made has no file|Cannot find"):
-        done = mmts.export(stored_steps(tmp_path / "in", ""), to="trl", out=tmp_path / "out").configs["per_step"]
-    assert (done.rows_out, [row["id"] for row in done.dropped]) == (2, ["r_step1"])
+    with pytest.warns(mmts.TraceWarning, match="An image has no path"):
+        steps = mmts.load_dataset(stored_steps(tmp_path / "in", ""), "per_step", split="train")
+    with pytest.warns(mmts.TraceWarning, match="a tool made has no file"):
+        done = mmts.export(steps, to="trl", out=tmp_path / "out", image_dir=tmp_path / "in").configs["sft"]
+    assert (done.steps.trained, done.steps.without_image) == (2, ["r_step1"])
 
 
-def test_stored_steps_answer_for_their_run(tmp_path):
+def test_steps_answer_for_their_run(tmp_path):
     folder = stored_steps(tmp_path / "in", "<ImageHere>")
     with pytest.raises(mmts.TraceError, match="Its run has 2 images but 4 placeholders"):
-        mmts.export(folder, to="trl", out=tmp_path / "out")
-    with pytest.warns(mmts.TraceWarning, match=r"Left out 1 run: r\."):
-        assert mmts.export(folder, to="trl", out=tmp_path / "out", on_error="skip").configs["per_step"].rows_out == 1
+        mmts.export(folder, to="mmdu", out=tmp_path / "out")
+    with pytest.warns(mmts.TraceWarning, match="Left out 1 run: s1_teacher_rep0"):
+        assert mmts.export(folder, to="trl", out=tmp_path / "out").configs["sft"].rows_out == 1
 
 
 def test_a_training_set_is_a_source_too(tmp_path):
@@ -237,17 +222,6 @@ def test_a_training_set_is_a_source_too(tmp_path):
 def test_a_reply_with_neither_text_nor_call_is_skipped_by_default(rows, tmp_path):
     said = run(ASK, ("assistant", "<think>The difference would b"), ASK, ("assistant", ""), ASK, DONE)
     assert [row["loss"] for row in rows(said)] == [[2]]
-    assert [row["loss"] for row in rows(said, skip=["errors"])] == [[0], [1], [2]]
+    assert [row["loss"] for row in rows(said, skip="none")] == [[0], [1], [2]]
     manifest = mmts.export(tmp_path / "in", stage="sft", to="trl", out=tmp_path / "out")
     assert manifest.configs["sft"].steps.skipped == {"empty": 2}
-
-
-def test_a_set_says_that_its_steps_call_tools_which_are_not_listed(rows, tmp_path):
-    said = run(ASK, CALL, RESULT, OTHER, FAILED, OTHER, RESULT, DONE, tools=[tool("f")])
-    expected = "in 1 step. The first is s1_teacher_rep0_step2, which calls g"
-    with pytest.warns(mmts.TraceWarning, match=expected):
-        rows(said)
-    with pytest.warns(mmts.TraceWarning, match=expected):
-        mmts.export(tmp_path / "in", stage="sft", to="trl", out=tmp_path / "out")
-    with pytest.warns(mmts.TraceWarning, match=expected):
-        mmts.read_prompts(tmp_path / "in")

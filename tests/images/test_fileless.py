@@ -7,6 +7,7 @@ import pytest
 
 import mm_toolsandbox_traces as mmts
 from tests.invented import call, read_jsonl, record, turns, write_dataset, write_jsonl
+from tests.shapes import tool as defined
 from tests.shapes import write_images
 
 CROPPED = '"ImageResult(image_id=2)" Image2: <ImageHere>.'
@@ -31,7 +32,7 @@ def run(image, result=CROPPED, tool="f"):
         ("user", "Image3: <ImageHere>. And this?"),
         ("assistant", "It says 6."),
     )
-    return record(model="teacher", conversations=said, image=image)
+    return record(model="teacher", conversations=said, image=image, tools=[defined("f"), defined(tool)])
 
 
 @pytest.fixture
@@ -98,8 +99,6 @@ def test_the_other_commands_go_on(source, images, told, cli, tmp_path):
     mmts.build(source, tmp_path / "built")
     assert [row["loss"] for row in mmts.training_set(tmp_path / "built", image_dir=images)] == [[0, 1]]
 
-    plain = mmts.export(source, to="trl", image_dir=images, out=tmp_path / "plain").configs["per_step"]
-    assert (plain.rows_out, [row["id"] for row in plain.dropped]) == (2, LOST)
     mmts.export(source, to="atif", image_dir=images, out=tmp_path / "atif")
     assert "[image without a file]" in next((tmp_path / "atif/full").iterdir()).read_text()
     mmts.export(source, to="mmdu", configs="full", out=tmp_path / "mmdu")

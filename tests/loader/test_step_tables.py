@@ -115,7 +115,7 @@ def test_entries_can_be_kept_for_later(tmp_path):
 def test_a_command_reads_each_file_once(sample_copy, tmp_path, monkeypatch, command):
     opened, plain = Counter(), LocalFile.open
     monkeypatch.setattr(LocalFile, "open", lambda file: opened.update([file.name]) or plain(file))
-    options = {"build": {"out": tmp_path / "out"}, "export": {"out": tmp_path / "out", "to": "trl"}}.get(command, {})
+    options = {"build": {"out": tmp_path / "out"}, "export": {"out": tmp_path / "out", "to": "atif"}}.get(command, {})
     getattr(mmts, command)(sample_copy, **options)
     assert [count for name, count in opened.items() if name.startswith("data/")] == [1] * 4
 

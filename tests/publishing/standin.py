@@ -89,7 +89,7 @@ class Handler(BaseHTTPRequestHandler):
             "POST /xet(?:/v1)?/shards": lambda: self.send({"result": 1}),
             f"GET /api/datasets/{REPO}/tree/(?P<revision>[^/]+)/?(?P<path>.*)": self.tree,
             f"GET /api/datasets/{REPO}(?:/revision/(?P<revision>[^/]+))?": self.info,
-            f"(?:GET|HEAD) /datasets/{REPO}/resolve/(?P<revision>[^/]+)/(?P<path>.+)": self.resolve,
+            f"(?:GET|HEAD) /(?:datasets/)?{REPO}/resolve/(?P<revision>[^/]+)/(?P<path>.+)": self.resolve,
         }
         request = f"{self.command} {url.path}"
         try:

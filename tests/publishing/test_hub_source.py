@@ -102,3 +102,13 @@ def test_every_command_takes_a_repo(hub, client, sample_build, tmp_path):
         assert result == [321, 12]
         assert hub.repos[repo].head in (tmp_path / repo / "export/manifest.json").read_text()
         assert (tmp_path / repo / "report/index.html").is_file()
+
+
+def test_the_students_words_on_tools_come_from_its_template_on_the_hub(hub, client, students_template, tmp_path):
+    export = ["export", "sample", "--to", "llamafactory", "--out", tmp_path / "out"]
+    refused = client.mmts(*export)
+    assert refused.returncode == 2 and "cannot be fetched" in refused.stderr and not (tmp_path / "out").exists()
+    hub.add("Qwen/Qwen3.5-9B", students_template.parent)
+    for offline in (False, True):
+        assert client.mmts(*export, offline=offline).returncode == 0
+        assert '"system": "Invented words before the tools.' in (tmp_path / "out/sft.jsonl").read_text()

@@ -22,10 +22,10 @@ def answers(source, out, is_dataset=False):
     import dataclasses
     from pathlib import Path
 
-    def exported(config, **options):
+    def exported(config, to="mmdu", **options):
         given = mmts.load_dataset(source, config, split="train") if is_dataset else source
         try:
-            (done,) = mmts.export(given, config, to="swift", out=out, **options).configs.values()
+            (done,) = mmts.export(given, config, to=to, out=out, **options).configs.values()
         except mmts.TraceError as error:
             return error.problems[0].message
         return [Path(out, done.files[0]).read_text(encoding="utf-8"), done.dropped, done.altered]
@@ -36,7 +36,7 @@ def answers(source, out, is_dataset=False):
         "rows": {name: found.to_list() for name, found in rows.items()},
         "traces": list(map(dataclasses.asdict, traces)),
         "exports": [exported(name, on_error=mode) for name in ("full", "per_step") for mode in ("raise", "skip")],
-        "sft": exported("full", stage="sft"),
+        "sft": exported("full", "swift"),
         "refused": mmts.validate(source).not_exportable,
     }
 
@@ -70,8 +70,8 @@ def test_a_lone_file_of_steps_is_known_however_it_is_saved(tmp_path):
     }.items():
         (tmp_path / name).write_bytes(data)
         assert len(mmts.load_dataset(tmp_path / name, "per_step", split="train")) == 4
-    mmts.export(tmp_path / "a.jsonl", "full", to="llamafactory", out=tmp_path / "out")
-    assert "mask_history: true" in (tmp_path / "out/train_full.yaml").read_text()
+    mmts.export(tmp_path / "a.jsonl", "full", to="mmdu", out=tmp_path / "out")
+    assert [row["id"] for row in read_jsonl(tmp_path / "out/full.jsonl")] == [row["id"] for row in rows]
 
 
 def test_filtered_steps_stay_those_steps(tmp_path):
@@ -80,10 +80,8 @@ def test_filtered_steps_stay_those_steps(tmp_path):
     renamed = rows.remove_columns("images").map(lambda _, number: {"id": f"row{number}"}, with_indices=True)
     renamed.to_json(tmp_path / "saved.jsonl")
     for source in (rows, tmp_path / "saved.jsonl", renamed.to_iterable_dataset()):
-        assert mmts.export(source, to="trl", out=tmp_path / "out").configs["per_step"].rows_out == len(rows)
-        assert mmts.export(source, to="trl", stage="sft", all_runs=True, out=tmp_path / "out").configs[
-            "sft"
-        ].steps.trained == len(rows)
-    manifest = mmts.export(rows, to="trl", out=tmp_path / "out")
+        manifest = mmts.export(source, to="trl", all_runs=True, image_dir=mmts.SAMPLE_IMAGES, out=tmp_path / "out")
+        assert manifest.configs["sft"].steps.trained == len(rows)
+    manifest = mmts.export(rows, to="trl", harness="none", out=tmp_path / "out")
     assert manifest.invented and not manifest.images_missing
-    assert read_jsonl(tmp_path / "out/per_step.jsonl")[0]["images"][0].startswith(str(mmts.SAMPLE_IMAGES.resolve()))
+    assert read_jsonl(tmp_path / "out/sft.jsonl")[0]["images"][0].startswith(str(mmts.SAMPLE_IMAGES.resolve()))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces import Call, Step
-from mm_toolsandbox_traces.templates.qwen35 import calls_text
+from mm_toolsandbox_traces.templates.qwen35 import action_text
 from tests.invented import record, turns, write_dataset
 from tests.scoring.replies import SLIPS, as_markup, as_message
 from tests.shapes import tool
@@ -122,7 +122,7 @@ def test_it_is_the_inverse_of_the_writer(reasoning, text, arguments, has_tag):
         tool(c.name, **{key: {"type": KINDS[type(value)]} for key, value in c.arguments.items()}) for c in step.calls
     ]
     written = as_markup(step, has_tag)
-    assert written.endswith(calls_text(step.calls, after_text=bool(text)))
+    assert written.endswith(action_text(text, step.calls))
     for reply in (written, as_message(step)):
         assert repr(mmts.parse_reply(reply, tools).calls[0].arguments) == repr(arguments[0])
         assert mmts.parse_reply(reply, tools) == step

@@ -86,7 +86,9 @@ def test_the_guards_for_the_published_data(tmp_path):
 def test_every_command_can_skip_a_bad_record(cli, tmp_path, command):
     folder = write_dataset(tmp_path / "in", [record(), changed(("meta", "rep"), "one")])
     out = ["--out", tmp_path / "out"]
-    options = {"report": out, "build": out, "export": [*out, "--to", "trl"], "show": ["s1_qwen_rep0"]}.get(command, [])
+    options = {"report": out, "build": out, "export": ["full", *out, "--to", "trl"], "show": ["s1_qwen_rep0"]}.get(
+        command, []
+    )
     assert cli(command, folder, *options).returncode == (command != "show")
     done = cli(command, folder, *options, "--on-error", "skip")
     assert done.returncode == 0 and (command == "show" or "line 2" in done.stdout + done.stderr)

@@ -55,7 +55,7 @@ def test_it_asks_for_the_steps_of_the_training_set(replay, server):
 
 
 def test_a_request_holds_the_steps_context(replay, server):
-    replay(limit=2, concurrency=1)
+    replay(limit=2, concurrency=1, harness="none")
     trace, (first, second) = next(mmts.read_traces(mmts.SAMPLE, "full_kimi")), server.requests
     assert (len(first["tools"]), second["tools"], second["chat_template_kwargs"]) == (
         2,
@@ -132,7 +132,7 @@ def test_other_settings_and_other_folders_are_refused(replay, tmp_path):
     assert (tmp_path / "out/predictions.jsonl").read_bytes() == before
     with pytest.raises(mmts.UsageError, match="did not write"):
         replay(out=tmp_path)
-    with pytest.raises(mmts.UsageError, match="--reasoning served"):
+    with pytest.raises(mmts.UsageError, match="--reasoning last"):
         mmts.export(
             mmts.SAMPLE, stage="dpo", predictions=tmp_path / "out", reasoning="drop", to="trl", out=tmp_path / "x"
         )

@@ -11,7 +11,7 @@ from tests.shapes import ASK, DONE, RESULT, tool
 
 RATES = ("action_match", "tool_match", "argument_f1", "exact")
 F, G = Call("f", {"a": 5, "b": "x"}), Call("g", {"c": True})
-TOOLS = [tool("f", a={"type": "integer"})]
+TOOLS = [tool("f", a={"type": "integer"}), tool("g")]
 
 
 @pytest.fixture
@@ -47,6 +47,10 @@ def scored(source, *lines):
 def test_the_rates_of_one_reply(source, calls, wanted):
     found = scored(source, line(Step(text="Hm.", calls=calls)))
     assert tuple(found[rate] for rate in RATES) == pytest.approx(wanted)
+
+
+def test_a_null_for_an_optional_argument_is_no_argument(source):
+    assert scored(source, line(Step(calls=[Call("f", F.arguments | {"c": None}), G])))["exact"] == 1
 
 
 def test_samples_are_averaged_and_failures_are_misses(source):
@@ -116,12 +120,15 @@ def test_preference_pairs(source, tmp_path):
         "out": tmp_path / "out",
         "predictions": write_jsonl(tmp_path / "p.jsonl", lines),
     }
-    steps = mmts.export(source, **options).configs["dpo"].steps
-    rows = read_jsonl(tmp_path / "out/dpo.jsonl")
-    sides = [[row[side][0] for side in ("chosen", "rejected")] for row in rows]
-    assert [[side["reasoning_content"] for side in pair] for pair in sides] == [["Why.", "Mine."], ["", ""]]
-    assert [[mmts.parse_reply(side).calls for side in pair] for pair in sides] == [[[F, G], [F]], [[F, G], [G]]]
-    assert (steps.trained, steps.skipped) == (1, {"no_pair": 5})
+
+    def pairs(**more):
+        steps = mmts.export(source, **options, **more).configs["dpo"].steps
+        rows = read_jsonl(tmp_path / "out/dpo.jsonl")
+        sides = [[mmts.parse_reply(row[side][0]) for side in ("chosen", "rejected")] for row in rows]
+        return [[(side.reasoning, side.calls) for side in pair] for pair in sides], steps.trained, steps.skipped
+
+    assert pairs() == ([[("", [F, G]), ("", [F])], [("", [F, G]), ("", [G])]], 1, {"no_pair": 5})
+    assert pairs(reasoning="last") == ([[("Why.", [F, G]), ("Mine.", [F])]], 1, {"no_pair": 2, "no_reasoning": 3})
     write_jsonl(tmp_path / "p.jsonl", [*lines, {"id": "nobody", "text": ""}])
     with pytest.raises(mmts.TraceError, match="lacks: nobody"):
         mmts.export(source, **options)
@@ -187,7 +194,7 @@ def test_likelihoods(source, cli, tmp_path):
 
 
 def baselines_of(source, folder, configs="full"):
-    lines = [{"id": prompt.id, "text": "."} for prompt in mmts.read_prompts(source, configs)]
+    lines = [{"id": prompt.id, "text": "."} for prompt in mmts.read_prompts(source, configs, tools="none")]
     return mmts.score(source, write_jsonl(folder / "p.jsonl", lines))["predictions"][0]["baselines"]
 
 

@@ -13,21 +13,28 @@ from tests.invented import read_jsonl, write_jsonl
 from tests.slow.tiny import qwen_template
 
 # The source, its config, and the options of the export.
+OWN_LAYOUT = {"harness": "none"}
 CASES = [
-    ("sample", None, {}),
-    ("sample", "full_qwen", {"all_runs": True}),
-    ("sample", "full_kimi", {"reasoning": "last", "tools": "listed"}),
-    ("sample", "full_kimi", {"reasoning": "drop"}),
-    ("shapes", "full", {"skip": []}),
-    ("shapes", "full", {}),
-    ("airline", "full", {}),
+    ("sample", None, OWN_LAYOUT | {"reasoning": "drop"}),
+    ("sample", "full_qwen", OWN_LAYOUT | {"all_runs": True}),
+    ("sample", "full_kimi", OWN_LAYOUT | {"reasoning": "last", "tools": "listed"}),
+    ("sample", "full_gpt", OWN_LAYOUT),
+    ("shapes", "full", {"skip": [], "reasoning": "drop"}),
+    ("shapes", "full", {"reasoning": "served"}),
+    ("airline", "full_qwen", {}),
 ]
 # Shapes that a manifest may list as altered: broken calls, turns that do not alternate, and literal markup.
 ALTERED = "broken_|two_users|two_assistants|user_(after|before)|no_result|starts_with|tags_in|_and_tag|control_"
 
 
 def served_steps(
-    source, config, all_runs=False, skip=("errors", "loops", "broken", "empty"), reasoning="served", tools="discovered"
+    source,
+    config,
+    all_runs=False,
+    skip=("errors", "loops", "broken", "empty", "unlisted"),
+    reasoning="served",
+    tools="discovered",
+    harness="none",
 ):
     """For each step that must carry loss, in order: its messages, with the reply last, and its tools."""
     left_out = {
@@ -38,7 +45,10 @@ def served_steps(
             yield from (
                 (trace, *_context(trace, number, reasoning, tools))
                 for number, step in enumerate(trace.steps)
-                if (trace.id, number) not in left_out and (step.text or step.calls or "empty" not in skip)
+                if (trace.id, number) not in left_out
+                and (step.text or step.calls or "empty" not in skip)
+                and (step.reasoning or reasoning == "drop")
+                and ("unlisted" not in skip or _calls_only_its_tools(step, trace))
             )
 
 
@@ -62,23 +72,27 @@ def check_served(source, config, options, manifest, tokenizer, rows, trains_open
 
 def export_harness_run(folder, stage, to, route="imported", thinks=False):
     source, options = benchmark.write_run(folder, route)
-    mmts.export(source, stage=stage, to=to, out=folder / "out", reasoning="last" if thinks else None, **options)
+    mmts.export(source, stage=stage, to=to, out=folder / "out", reasoning="last" if thinks else "drop", **options)
 
 
-def check_harness(tokenizer, rows, route="imported", thinks=False):
+def export_replica(cli, folder, to, out):
+    """Run the shortest command. It gives the requests that the benchmark sends for the steps that must have loss."""
+    assert cli("export", folder, "--to", to, "--image-dir", folder / "images", "--out", out).returncode == 0
+    return list(benchmark.requests_of_teachers(folder))
+
+
+def check_harness(tokenizer, rows, requests, thinks=False):
     """`rows` has the tokens and the labels of each row. Each step with loss follows the benchmark's own request."""
     spans = [(tokens, span) for tokens, labels in rows for span in spans_with_loss(tokens, labels)]
-    for (tokens, (start, end)), (body, reply) in zip(spans, benchmark.requests(route, thinks), strict=True):
+    for (tokens, (start, end)), (body, reply) in zip(spans, requests, strict=True):
         messages = [_with_parsed_calls(message) for message in (*body["messages"], reply)]
         options = {"tools": body["tools"], "tokenize": False, "chat_template": qwen_template()}
         prompt = tokenizer.apply_chat_template(
             messages[:-1], add_generation_prompt=True, enable_thinking=thinks, **options
         )
         whole = tokenizer.apply_chat_template(messages, **options)
-        # The image with the id N has 8 rows of 8 + N tokens.
-        expanded = re.sub(
-            r"(\d)<\|vision_start\|>(<\|image_pad\|>)", lambda m: m[0] + m[2] * (63 + 8 * int(m[1])), prompt
-        )
+        sizes = map(benchmark.size_of, re.findall(r'data:image[^"]+', json.dumps(body)))
+        expanded = re.sub(r"<\|image_pad\|>", lambda pad, sizes=sizes: pad[0] * _tokens_of(*next(sizes)), prompt)
         assert tokens[:start] == tokenizer(expanded, add_special_tokens=False, verbose=False)["input_ids"]
         assert tokenizer.decode(tokens[start:end]).removesuffix("\n") == whole.removeprefix(prompt).removesuffix("\n")
 
@@ -122,6 +136,10 @@ def check_rejected(tokenizer, chosen, rejected):
     assert tokenizer.decode(rejected[0][start:end]).rstrip("\n").endswith(f"{WRONG}<|im_end|>")
 
 
+def _calls_only_its_tools(step, trace):
+    return {call.name for call in step.calls} <= {tool["function"]["name"] for tool in trace.tools}
+
+
 def _is_skipped(call, skip):
     return any(
         call[flag]
@@ -151,7 +169,6 @@ def _context(trace, number, reasoning, tools):
         messages += [{"role": "tool", "content": _parts(result)} for result in turn.results]
         steps += 1
     hidden = _registered(trace.steps) - _registered(trace.steps[:number]) if tools == "discovered" else set()
-    hidden -= {call.name for step in trace.steps[: number + 1] for call in step.calls}
     return messages, [tool for tool in trace.tools if tool["function"]["name"] not in hidden]
 
 
@@ -173,4 +190,8 @@ def spans_with_loss(tokens, labels):
 
 def _image_tokens(file):
     with Image.open(file) as image:
-        return round(image.width / 32) * round(image.height / 32)
+        return _tokens_of(*image.size)
+
+
+def _tokens_of(width, height):
+    return round(width / 32) * round(height / 32)

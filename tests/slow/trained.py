@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from dataclasses import replace
 from itertools import groupby
 
 from PIL import Image
@@ -10,23 +11,32 @@ from safetensors.torch import load_file
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 import mm_toolsandbox_traces as mmts
+from tests.invented import read_jsonl
 
-CASES = [
-    ("sample", "per_step_kimi"),
-    ("sample", "full"),
-    ("shapes", "per_step"),
-    ("shapes", "full"),
-    ("airline", "per_step_qwen"),
-]
+# The source, its config, and a mode of reasoning in which all its steps have loss.
+CASES = [("sample", "full_kimi", "keep"), ("shapes", "full", "drop"), ("airline", "full_qwen", "drop")]
 IMAGE = r"<\|vision_start\|>((?:<\|image_pad\|>)+)<\|vision_end\|>"
 
 
-def export_case(source, config, to, out):
-    """Export it, and give its traces and the ids of those that are listed as altered."""
-    done = mmts.export(source, config, to=to, out=out).configs[config]
-    traces = list(mmts.read_traces(source, config))
-    assert done.rows_out == len(traces) > 0
-    return traces, {row["id"] for row in done.altered}
+def export_case(source, config, reasoning, to, out):
+    """Export every step. For each row: its run so far, with loss on its own steps, and whether it is altered."""
+    whole = {"harness": "none", "tools": "listed", "skip": "none", "all_runs": True}
+    done = mmts.export(source, config, to=to, out=out, reasoning=reasoning, **whole).configs["sft"]
+    altered = {row["id"] for row in done.altered}
+    runs = {trace.id: trace for trace in mmts.read_traces(source, config)}
+    first_untrained = dict.fromkeys(runs, 0)
+    for row in read_jsonl(out / "sft.jsonl"):
+        name, _, last = row["id"].rpartition("_step")
+        turns = runs[name].turns[: [getattr(turn, "number", None) for turn in runs[name].turns].index(int(last)) + 1]
+        turns = [
+            replace(turn, loss=turn.number >= first_untrained[name], reasoning=turn.reasoning * (reasoning == "keep"))
+            if isinstance(turn, mmts.Step)
+            else turn
+            for turn in turns
+        ]
+        first_untrained[name] = int(last) + 1
+        yield replace(runs[name], turns=[*turns[:-1], replace(turns[-1], results=[])]), row["id"] in altered
+    assert first_untrained == {name: len(trace.steps) for name, trace in runs.items()}
 
 
 def loss_runs(tokenizer, input_ids, labels):
@@ -49,8 +59,11 @@ def reply_text(step):
     return f"{step.reasoning}\n</think>\n\n{said}" if step.reasoning else said
 
 
-def check_row(trace, source, is_altered, tokenizer, input_ids, labels, spell=lambda text: text, trains_empty=True):
+def check_row(trace, source, is_altered, tokenizer, input_ids, labels, trains_empty=True):
     """Every text and image is there in order, and the loss is on the agent's replies and on nothing else."""
+
+    def spell(text):
+        return text.replace("\nTrue\n", "\ntrue\n")  # Qwen3.5's template writes a boolean as Python does
 
     def plain(text):
         # Only a row that the manifest lists may have a character escaped.
@@ -79,7 +92,7 @@ def check_row(trace, source, is_altered, tokenizer, input_ids, labels, spell=lam
     opening = r"^(?:<think>\n|(?:<think>\n)?\n?</think>\n\n)"
     runs = [plain(re.sub(opening, "", run)).rstrip("\n") for run in loss_runs(tokenizer, input_ids, labels)]
     steps = trace.steps if trace.step is None else trace.steps[-1:]
-    steps = [step for step in steps if trains_empty or reply_text(step) or step is steps[-1]]
+    steps = [step for step in steps if step.loss and (trains_empty or reply_text(step) or step is steps[-1])]
     assert runs == [spell(reply_text(step)) + "<|im_end|>" for step in steps], trace.id
 
 

@@ -44,9 +44,15 @@ def test_a_tool_is_rebuilt_as_vllm_does(tmp_path, tool, function, is_altered):
     assert bool(mmts.export(source, stage="sft", to="trl", out=tmp_path / "out").configs["sft"].altered) == is_altered
 
 
-def test_ms_swift_says_that_it_cannot_write_a_missing_description(tmp_path):
-    done = mmts.export(source_of(tmp_path), stage="sft", to="swift", out=tmp_path / "out").configs["sft"]
+def test_without_the_students_template_only_ms_swift_can_go_on(tmp_path, monkeypatch):
+    def offline(*_, **__):
+        raise ConnectionError("hf_secret")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    done = mmts.export(source_of(tmp_path), to="swift", out=tmp_path / "out").configs["sft"]
     assert "description" in done.altered[0]["reasons"][0]
+    with pytest.raises(mmts.UsageError, match=r"cannot be fetched \(ConnectionError\).*--tokenizer"):
+        mmts.export(tmp_path / "in", to="llamafactory", out=tmp_path / "out")
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
@@ -56,7 +62,7 @@ def test_transparent_pixels_are_white_on_every_route(tmp_path, mode, max_image_s
     Image.new(mode, (32, 32)).save(source / "a.png", **{"transparency": 0} if mode == "P" else {})
     options = {"image_dir": source, "max_image_side": max_image_side}
     files = [*next(mmts.read_prompts(source, **options)).images]
-    for stage in ("sft", None):
+    for stage in ("sft", "kto"):
         mmts.export(source, stage=stage, to="trl", out=tmp_path / str(stage), **options)
         files += read_jsonl(next((tmp_path / str(stage)).glob("*.jsonl")))[0]["images"]
     with Server() as server:
@@ -73,13 +79,19 @@ def test_an_opaque_image_with_an_alpha_channel_is_not_copied(tmp_path):
     assert next(mmts.read_prompts(source, image_dir=source)).images == [str(source / "a.png")]
 
 
-def test_a_null_argument_is_named_and_can_be_skipped(tmp_path):
-    said = turns(("user", "Go."), ("function_call", call(x=None)), ("observation", "ok"), ("assistant", "Done."))
-    source = source_of(tmp_path, conversations=said)
-    for train in (mmts.training_set, lambda source: mmts.export(source, stage="sft", to="trl", out=tmp_path / "out")):
-        with pytest.warns(mmts.TraceWarning, match="null argument, in 1 step. The first is s1_teacher_rep0_step0"):
-            train(source)
-    assert list(mmts.training_set(source, skip=["nulls"])["loss"]) == [[1]]
+def test_no_null_is_taught_as_text(tmp_path):
+    calls = [("function_call", call(x=1, y=None)), ("observation", "ok"), ("function_call", call(x=None))]
+    said = turns(("user", "Go."), *calls, ("observation", "ok"), ("assistant", "Done."))
+    tool = {"type": "function", "function": WHOLE | {"parameters": {"required": ["x"]}}}
+    source = source_of(tmp_path, conversations=said, tools=[tool])
+    first, last = mmts.read_prompts(source)
+    assert (first.reply.calls[0].arguments, last.reply.number) == ({"x": 1}, 2)
+    history = [call["function"]["arguments"] for each in last.messages for call in each.get("tool_calls", ())]
+    assert history == [{"x": 1}, {"x": None}]
+    manifest = mmts.export(source, to="swift", out=tmp_path / "out")
+    assert manifest.configs["sft"].steps.skipped == {"nulls": 1}
+    (row,) = read_jsonl(tmp_path / "out/sft.jsonl")
+    assert not any("None" in message["content"] for message in row["messages"] if message["loss"])
 
 
 def test_replay_warns_of_a_server_that_drops_most_of_the_prompt(tmp_path):

@@ -17,20 +17,68 @@ def folder(tmp_path):
     return write_dataset(tmp_path / "in", [*runs, run("s0", "qwen")])
 
 
-def test_a_fraction_of_a_filtered_dataset_warns_and_its_advice_works(folder):
+def test_a_fraction_of_a_filtered_dataset_is_refused_and_its_advice_works(folder):
     whole = mmts.load_dataset(folder, split="train")
     held = mmts.load_dataset(folder, holdout=0.5, split="holdout")["scenario"]
     assert set(mmts.training_set(whole, holdout=0.5, split="holdout")["scenario"]) == set(held)
 
     some = whole.filter(lambda scenario: scenario not in (held[0], "s7"), input_columns="scenario")
     for source in (some, mmts.load_dataset(folder, "full_teacher", split="train"), some.to_iterable_dataset()):
-        with pytest.warns(mmts.TraceWarning, match=r"not the source's holdout.*holdout=0.5, seed=0, split="):
+        with pytest.raises(mmts.UsageError, match=r"not be the source's holdout.*holdout=0.5, seed=0, split="):
             mmts.training_set(source, holdout=0.5)
     assert set(mmts.training_set(some, holdout=held)["scenario"]) == set(some["scenario"]) - set(held)
-    with pytest.raises(mmts.UsageError, match="no scenario 'S3 '"):
-        mmts.training_set(whole.select(range(12)), holdout=["s1", "S3 "])
-    with pytest.warns(mmts.TraceWarning, match="none of the scenarios to hold out"):
-        mmts.training_set(some, holdout=["s7"])
+    for name in ("S3 ", "s9"):
+        with pytest.raises(mmts.UsageError, match=f"no scenario '{name}'"):
+            mmts.training_set(some, holdout=["s1", name])
+
+
+@pytest.mark.parametrize("config", ["full", "per_step"])
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("place", ["meta", "column"])
+def test_an_edit_counts_wherever_it_is_made(folder, config, streaming, place):
+    def edit(row):
+        changed = {"pass": not row["pass"], "scenario": row["scenario"].upper()}
+        return {"meta": row["meta"] | changed} if place == "meta" else changed
+
+    rows = mmts.training_set(mmts.load_dataset(folder, config, split="train", streaming=streaming).map(edit))
+    assert steps_of_rows(rows) == steps_of_rows(mmts.training_set(folder, failed=True))
+    assert {(row["scenario"][0], row["meta"]["scenario"][0], row["pass"]) for row in rows} == {("S", "S", True)}
+
+
+def test_an_edit_that_cannot_be_told_from_the_loaded_value_is_never_guessed(folder, tmp_path):
+    edited = mmts.load_dataset(folder, split="train").map(lambda row: {"meta": row["meta"] | {"pass": False}})
+    with pytest.raises(mmts.UsageError, match=r"column 'pass' and meta\['pass'\] differ.*remove_columns"):
+        mmts.training_set(datasets.Dataset.from_list(edited.to_list()))
+    edited.to_json(tmp_path / "saved.jsonl")
+    with pytest.warns(mmts.TraceWarning, match=r"meta\.pass: .*The column of the same name has another value"):
+        mmts.training_set(tmp_path / "saved.jsonl")
+
+
+@pytest.mark.parametrize("is_stated", [False, True])
+def test_the_buckets_of_a_filtered_dataset_are_the_sources(tmp_path, is_stated):
+    passes = {("gap", "teacher"): 3, ("lucky", "teacher"): 1, ("gap", "qwen"): 0, ("lucky", "qwen"): 0}
+    runs = [run(name, model, rep, rep < count) for (name, model), count in passes.items() for rep in range(3)]
+    for each in runs[:6] if is_stated else ():
+        each["meta"]["bucket"] = "1" if each["meta"]["scenario"] == "gap" else "other"
+    first = mmts.load_dataset(write_dataset(tmp_path, runs), split="train").filter(lambda row: row["rep"] == 0)
+    assert list(mmts.training_set(first, bucket=1)["scenario"]) == ["gap"]
+    without_origin = datasets.Dataset.from_list(first.to_list())
+    if is_stated:
+        assert list(mmts.training_set(without_origin, bucket=1)["scenario"]) == ["gap"]
+    else:
+        with pytest.raises(mmts.UsageError, match="buckets of this Dataset are unknown"):
+            mmts.training_set(without_origin, bucket=1)
+
+
+def test_a_failed_call_has_no_loss_though_a_filter_cut_off_its_result(folder):
+    early = mmts.load_dataset(folder, "per_step", split="train").filter(lambda row: row["step"] < 2)
+    assert {step for row in mmts.training_set(early) for step in row["loss"]} == {0}
+
+
+@pytest.mark.parametrize("images", [{}, {"image_dir": mmts.SAMPLE_IMAGES, "max_image_side": 1024}], ids=["", "copies"])
+def test_a_dataset_of_the_benchmarks_runs_gives_the_set_of_its_source(images):
+    rows = mmts.load_dataset(mmts.SAMPLE, "full_opus", split="train", **images).filter(bool, input_columns="pass")
+    assert mmts.training_set(rows).to_list() == mmts.training_set(mmts.SAMPLE, "full_opus").to_list()
 
 
 @pytest.mark.parametrize("config", ["full", "per_step"])
@@ -77,16 +125,16 @@ def test_a_training_row_gives_its_loss_to_its_trace(folder, form):
         assert [step.loss for step in trace.steps] == [True, False, True]
 
 
-def test_a_training_set_keeps_its_steps_in_an_export_without_a_stage(folder, tmp_path):
+def test_a_training_set_keeps_its_steps_in_an_export(folder, tmp_path):
     rows = mmts.training_set(folder)
-    mmts.export(rows, to="swift", out=tmp_path / "swift")
-    assert [row["id"] for row in read_jsonl(tmp_path / "swift/per_step.jsonl")] == list(steps_of_rows(rows))
-    mmts.export(rows, "per_step", to="trl", out=tmp_path / "trl", reasoning="served")
-    assert [row["id"] for row in read_jsonl(tmp_path / "trl/per_step.jsonl")] == list(steps_of_rows(rows))
+    mmts.export(rows, stage="kto", to="swift", out=tmp_path / "out")
+    assert [row["id"] for row in read_jsonl(tmp_path / "out/kto.jsonl")] == list(steps_of_rows(rows))
 
 
 def test_the_way_in_which_a_training_set_was_made_does_not_stick_to_it(tmp_path):
-    said = turns(("user", "One."), ("assistant", "<think>a</think> A."), ("user", "Two."), ("assistant", "B."))
+    said = turns(
+        ("user", "One."), ("assistant", "<think>a</think> A."), ("user", "Two."), ("assistant", "<think>b</think> B.")
+    )
     folder = write_dataset(tmp_path, [record(model="teacher", conversations=said)])
     assert (
         mmts.training_set(mmts.training_set(folder, reasoning="keep")).to_list() == mmts.training_set(folder).to_list()
@@ -108,3 +156,9 @@ def test_exported_rows_keep_their_image_paths_in_a_dataset(tmp_path):
     rows = read_jsonl(tmp_path / "sft.jsonl")
     traces = mmts.read_traces(datasets.Dataset.from_list(rows), "per_step")
     assert [trace.images for trace in traces] == [row["images"] for row in rows]
+
+
+def test_a_tool_is_not_listed_early_though_a_filter_cut_off_its_search():
+    first = mmts.load_dataset(mmts.SAMPLE, "per_step_opus", split="train").filter(lambda row: row["step"] == 0)
+    wanted = [prompt for prompt in mmts.read_prompts(mmts.SAMPLE, "full_opus") if prompt.reply.number == 0]
+    assert [prompt.tools for prompt in mmts.read_prompts(first)] == [prompt.tools for prompt in wanted]

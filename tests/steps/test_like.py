@@ -89,7 +89,10 @@ def test_an_option_that_agrees_is_taken(export, folder, server, tmp_path):
         mmts.read_prompts(folder, like=like, split="train")
 
 
-@pytest.mark.parametrize(("options", "advice"), [({"holdout": None}, "has no holdout"), ({"stage": None}, "--stage")])
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [({"holdout": None}, "has no holdout"), ({"stage": None, "to": "atif"}, "not a training set")],
+)
 def test_it_needs_a_staged_export_with_a_holdout(export, folder, options, advice):
     with pytest.raises(mmts.UsageError, match=advice):
         mmts.read_prompts(folder, like=export(**options))
@@ -147,22 +150,21 @@ def test_a_prompt_is_the_request_of_replay(server, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:(?s).*(Duplicate id|Only the later verdict|Left out)")
 def test_it_takes_the_exported_run_of_two_with_the_same_steps(export, tmp_path):
-    old, new = (run("s0", "a", passed=name == "new", tools=[tool(name)]) for name in ("old", "new"))
+    old, new = (run("s0", "a", passed=name == "new", tools=[tool("f", **{name: {}})]) for name in ("old", "new"))
     later = run("s0", "a", tools=[tool("later")])
     like = export(write_dataset(tmp_path / "twice", [old, new, run("s1", "a")]), holdout=["s0"])
     prompts = mmts.read_prompts(write_dataset(tmp_path / "grown", [old, new, later]), like=like)
-    assert [prompt.tools for prompt in prompts] == [[tool("new")]] * 2
+    assert [prompt.tools for prompt in prompts] == [[tool("f", new={})]] * 2
 
 
 def test_it_gives_all_the_held_out_steps_or_an_error(export, tmp_path):
     folder = write_pair(tmp_path / "pair")
-    with pytest.warns(mmts.TraceWarning, match="also opens a trained one"):
-        like = export(folder, configs="full", holdout=["one"])
+    like = export(folder, configs="full", holdout=["one"])
     steps = mmts.load_dataset(folder, "per_step", split="train", image_dir=folder)
     with pytest.raises(mmts.TraceError, match="lacks 1 run"):
         mmts.read_prompts(steps.filter(lambda step: step == 1, input_columns="step"), like=like)
     (folder / "images/a.png").write_text("no image")
-    with pytest.raises(mmts.TraceError, match="one_qwen_rep0 can no longer be used"):
+    with pytest.raises(mmts.TraceError, match="one_teacher_rep0 can no longer be used"):
         mmts.read_prompts(folder, like=like)
 
 

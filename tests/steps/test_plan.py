@@ -112,10 +112,10 @@ def test_per_step_rows_that_nothing_names_stay_with_their_run(tmp_path, order):
     for streaming in (False, True):
         splits = mmts.load_dataset(file, "per_step", holdout=0.25, streaming=streaming).values()
         sides.append([{row["conversations"][0]["value"] for row in split} for split in splits])
-    for stage in (None, "sft"):
-        (done,) = mmts.export(file, stage=stage, to="swift", out=tmp_path / "out", holdout=0.25).configs.values()
+    for to in ("mmdu", "trl"):
+        (done,) = mmts.export(file, to=to, out=tmp_path / "out", holdout=0.25).configs.values()
         files = [read_jsonl(tmp_path / "out" / name) for name in done.files[:2]]
-        sides.append([{row["messages"][1]["content"] for row in rows} for rows in files])
+        sides.append([{row["conversations"][0]["value"] for row in rows} for rows in files])
     train, held = sides[0]
     assert (len(train), len(held), len(train | held)) == (6, 2, 8)
     assert sides == [[train, held]] * 4
@@ -143,18 +143,11 @@ def test_a_wrong_name_is_refused(tmp_path, route, holdout, advice):
         route(write_dataset(tmp_path, [run("s1"), run("s2")]), holdout=holdout)
 
 
-def test_a_staged_export_says_when_its_holdout_is_small_or_shares_an_opening(tmp_path):
-    twin = run("twin", conversations=run("s0")["conversations"][:1] + turns(DONE))
-    folder = write_dataset(tmp_path / "in", [twin, *(run(f"s{number}") for number in range(12))])
-
-    def export(held):
-        mmts.export(folder, stage="sft", to="trl", out=tmp_path / "out", holdout=[f"s{number}" for number in held])
-
-    export(range(1, 11))
+def test_an_export_says_when_its_holdout_is_small(tmp_path):
+    folder = write_dataset(tmp_path / "in", [run(f"s{number}") for number in range(12)])
+    mmts.export(folder, to="trl", out=tmp_path / "out", holdout=[f"s{number}" for number in range(10)])
     with pytest.warns(mmts.TraceWarning, match="only 9 held-out scenarios"):
-        export(range(1, 10))
-    with pytest.warns(mmts.TraceWarning, match="1 held-out scenario also opens a trained one, such as s0 and twin"):
-        export(range(10))
+        mmts.export(folder, to="trl", out=tmp_path / "out", holdout=[f"s{number}" for number in range(9)])
 
 
 def test_numpy_numbers_are_options_too(tmp_path):

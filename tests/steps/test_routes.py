@@ -81,6 +81,9 @@ def test_all_routes_agree(server, route, drawn, grown, options, dropped_rep):
         warnings.simplefilter("ignore", mmts.TraceWarning)
         work = Path(name)
         source = as_source(write_dataset(work / "in", runs), route, dropped_rep, work)
+        if "dataset" in route or route == "stream":  # a fraction of filtered rows is refused
+            drawn_from = mmts.load_dataset(work / "in", holdout=options["holdout"], split="holdout")
+            options = options | {"holdout": drawn_from["scenario"]}
         try:
             mmts.export(source, stage="sft", to="trl", out=work / "sft", **options)
         except mmts.UsageError as error:  # failed repeats have replaced all the runs to train on

@@ -1,4 +1,4 @@
-"""Write a row in the ShareGPT dialect that LLaMA-Factory keeps: strictly alternating, with tools as JSON text.
+"""Write a row in the ShareGPT dialect that LLaMA-Factory keeps: user and assistant turns that strictly alternate.
 
 It has no loss flag on a turn. So a reply without loss is written, with its markup, into the prompt after it.
 """
@@ -11,13 +11,13 @@ from pathlib import PurePath
 
 from ...jsontext import Json, dumps
 from ...templates import qwen35
-from ...templates.chat import Changes, Chat, Exchange
+from ...templates.chat import Chat, Exchange
 from ...templates.qwen35 import ToolPrompt
 from ...training.examples import Example
-from ...turns import IMAGE_MARKER, Tool
-from ..plain_rows import ChatCache
+from ...turns import IMAGE_MARKER
+from ..tool_prompt import StudentToolPrompt
 from .folding import folded_prompts
-from .target import OUR_WORDS, ChatFormat, Recipe
+from .target import Recipe, TrainerFormat
 
 # It counts the media tags in every turn, and fills `{{idx}}` with the turn's number.
 _MARKUP = rf"{qwen35.CONTROL_TOKEN}|<(?:image|video|audio)>|\{{\{{idx\}}\}}"
@@ -36,20 +36,19 @@ _NOTES = (_OPENING, _LENGTH, _MERGING)
 _STAGE_COLUMNS = {"kto": {"kto_tag": "label"}, "dpo": {"chosen": "chosen", "rejected": "rejected"}}
 
 
-def _sft(example: Example, tool_prompt: ToolPrompt | None) -> Json:
+def _sft(example: Example, tool_prompt: StudentToolPrompt) -> Json:
     """Write the tools into the system prompt, because LLaMA-Factory's own tool prompt differs from the template's."""
     chat = example.chat
-    if chat.tools and tool_prompt is None:
-        chat.changes.note(OUR_WORDS)
-    system = chat.changes.escape(qwen35.system_text(chat.system, chat.tools, tool_prompt), qwen35.CONTROL_TOKEN)
+    system = qwen35.system_text(chat.system, chat.tools, tool_prompt.required()) if chat.tools else chat.system
+    system = chat.changes.escape(system, qwen35.CONTROL_TOKEN)
     return {"id": chat.id, "images": chat.images, "system": system, "tools": "", "conversations": _folded_turns(chat)}
 
 
-def _kto(example: Example, tool_prompt: ToolPrompt | None) -> Json:
+def _kto(example: Example, tool_prompt: StudentToolPrompt) -> Json:
     return _sft(example, tool_prompt) | {"label": example.label}
 
 
-def _dpo(example: Example, tool_prompt: ToolPrompt | None) -> Json:
+def _dpo(example: Example, tool_prompt: StudentToolPrompt) -> Json:
     assert example.rejected
     row = _sft(example, tool_prompt)
     *prompt, chosen = row["conversations"]
@@ -60,7 +59,10 @@ def _folded_turns(chat: Chat) -> list[Json]:
     """Write a pair of turns for each step with loss. All that comes between two such steps is one prompt."""
     turns = []
     for number, prompt in folded_prompts(chat, _MARKUP, kept=chat.loss_steps):
-        turns += [{"from": "user", "value": _with_image_tags(prompt)}, _reply(chat.exchanges[number], chat)]
+        turns += [
+            {"from": "user", "value": prompt.replace(IMAGE_MARKER, "<image>")},
+            _reply(chat.exchanges[number], chat),
+        ]
     return turns
 
 
@@ -68,47 +70,6 @@ def _reply(exchange: Exchange, chat: Chat) -> Json:
     """LLaMA-Factory itself adds an empty think block, without loss, to a reply that has none."""
     text = exchange.reply(chat.changes, with_think_block=bool(exchange.reasoning), markup=_MARKUP)
     return {"from": "assistant", "value": text}
-
-
-def _plain_row(chat: Chat, is_per_step: bool, cache: ChatCache) -> Json:
-    """Write calls and results in their own roles, unless a whole run has a step without loss."""
-    if is_per_step or len(chat.loss_steps) == len(chat.exchanges):
-        turns = [turn for exchange in chat.exchanges for turn in cache.exchange(_plain_turns, exchange, chat)]
-    else:
-        turns = _folded_turns(chat)
-    return {"id": chat.id, "images": chat.images, **cache.head(_plain_head, chat), "conversations": turns}
-
-
-def _plain_head(system: str, tools: list[Tool], changes: Changes) -> Json:
-    tools_text = changes.escape(dumps(tools), qwen35.CONTROL_TOKEN) if tools else ""
-    return {"system": changes.escape(system, qwen35.CONTROL_TOKEN), "tools": tools_text}
-
-
-def _plain_turns(exchange: Exchange, changes: Changes) -> tuple[Json, Json]:
-    if exchange.results:
-        prompt = {"from": "observation", "value": _escaped(qwen35.BETWEEN_RESULTS.join(exchange.results), changes)}
-    else:
-        prompt = {"from": "user", "value": _escaped(exchange.prompt, changes)}
-    said = changes.escape(exchange.reasoning_and_text(changes), _MARKUP)
-    if not exchange.calls:
-        return prompt, {"from": "assistant", "value": said}
-    if exchange.text:
-        said += "\n\n"
-    calls = dumps([{"name": call.name, "arguments": call.arguments} for call in exchange.calls])
-    # With the JSON escape, no tag in an argument is seen until the calls are parsed, which restores it.
-    calls = qwen35.CALL + changes.escape(calls, qwen35.CONTROL_TOKEN).replace("<", "\\u003c") + qwen35.END_CALL
-    # It parses the first wrapper that it finds, and renders the calls after the rest, wherever that stood.
-    value = calls + said if qwen35.CALL in said else said + calls
-    return prompt, {"from": "function_call", "value": value}
-
-
-def _escaped(text: str, changes: Changes) -> str:
-    """Keep LLaMA-Factory's markup as text, and write each placeholder as its image tag."""
-    return _with_image_tags(changes.escape(text, _MARKUP))
-
-
-def _with_image_tags(text: str) -> str:
-    return text.replace(IMAGE_MARKER, "<image>")
 
 
 def _installed_tool_prompt() -> ToolPrompt | None:
@@ -125,19 +86,19 @@ def _installed_tool_prompt() -> ToolPrompt | None:
     return before.lstrip(), after
 
 
-def _dataset_info(data_files: Sequence[str], stage: str | None) -> dict[str, str]:
+def _dataset_info(data_files: Sequence[str], stage: str) -> dict[str, str]:
     registrations = {PurePath(name).stem: _registration(name, stage) for name in data_files}
     return {"dataset_info.json": dumps(registrations, indent=2) + "\n"}
 
 
-def _registration(file_name: str, stage: str | None) -> Json:
+def _registration(file_name: str, stage: str) -> Json:
     """Write the file's entry in `dataset_info.json`."""
     columns = {"messages": "conversations", "system": "system", "tools": "tools", "images": "images"}
     return {
         "file_name": file_name,
         "formatting": "sharegpt",
         **({"ranking": True} if stage == "dpo" else {}),
-        "columns": columns | _STAGE_COLUMNS.get(str(stage), {}),
+        "columns": columns | _STAGE_COLUMNS.get(stage, {}),
         "tags": {
             "role_tag": "from",
             "content_tag": "value",
@@ -149,10 +110,9 @@ def _registration(file_name: str, stage: str | None) -> Json:
     }
 
 
-TARGET = ChatFormat(
-    plain_row=_plain_row,
-    staged_rows={"sft": _sft, "kto": _kto, "dpo": _dpo},
+TARGET = TrainerFormat(
+    rows={"sft": _sft, "kto": _kto, "dpo": _dpo},
     recipe=Recipe("llamafactory.yaml", "llamafactory-cli train", _dataset_info, globs_paths=True),
     notes={"sft": _NOTES, "kto": (*_NOTES, _KTO_IMAGES), "dpo": _NOTES},
-    find_tool_prompt=_installed_tool_prompt,
+    installed_tool_prompt=_installed_tool_prompt,
 )

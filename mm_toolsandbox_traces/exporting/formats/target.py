@@ -1,4 +1,4 @@
-"""The two kinds of export format: rows of chats for a trainer, and a file for each run for a viewer."""
+"""The kinds of export format: a training set for a trainer, a line for each dialogue, and a file for each run."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,13 +9,7 @@ from ...templates.chat import Changes, Chat
 from ...templates.qwen35 import ToolPrompt
 from ...trace import Trace
 from ...training.examples import Example
-from ..plain_rows import ChatCache, PlainRow
-
-OUR_WORDS = "the tools are explained in our words, and not in the model's"
-"""The change that is noted on a row which needs the model's own tool prompt and did not get it."""
-
-StagedRow = Callable[[Example, ToolPrompt | None], Json]
-"""Writes an example as a row. It is given the model's own tool prompt, where that is known."""
+from ..tool_prompt import StudentToolPrompt
 
 
 @dataclass(frozen=True)
@@ -26,7 +20,7 @@ class Recipe:
     """The file in `recipes/`."""
     runner: str
     """The command that runs it."""
-    other_files: Callable[[Sequence[str], str | None], Mapping[str, str]] | None = None
+    other_files: Callable[[Sequence[str], str], Mapping[str, str]] | None = None
     """What else the trainer needs, from the names of the data files and the stage."""
     options: str = ""
     """What to add to the command, so that it fits one GPU."""
@@ -35,24 +29,27 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class ChatFormat:
-    """A format whose rows are chats, in one JSON Lines file."""
+class TrainerFormat:
+    """A format whose rows are a training set."""
 
-    plain_row: Callable[[Chat, bool, ChatCache], Json]
-    """Writes a row of the export without a stage. The flag says that only the last step has loss."""
-    staged_rows: Mapping[str, StagedRow] = field(default_factory=dict)
-    """By stage."""
-    recipe: Recipe | None = None
+    rows: Mapping[str, Callable[[Example, StudentToolPrompt], Json]]
+    """By stage: writes an example as a row."""
+    recipe: Recipe
     notes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By stage: where the trainer departs from the template, or needs care."""
-    find_tool_prompt: Callable[[], ToolPrompt | None] | None = None
-    """For a trainer whose staged rows must hold the model's own tool prompt."""
+    installed_tool_prompt: Callable[[], ToolPrompt | None] = lambda: None
+    """Reads Qwen3.5's instructions on tools from the trainer, if it is installed."""
     collated_stages: tuple[str, ...] = ()
     """The stages whose rows go through `Collator`, and so suit any model. All other rows are in Qwen3.5's markup."""
-    own_chat: Callable[[PlainRow], Chat] | None = None
-    """For a format that holds only a part of a row: it makes the chat of that part."""
-    keeps_paths: bool = False
-    """Whether its readers join each image path to a folder of their own."""
+
+
+@dataclass(frozen=True)
+class DialogueFormat:
+    """A format with a line for each run or step. Its readers join each image path to a folder of their own."""
+
+    chat: Callable[[Trace], Chat]
+    """Makes the chat of all that the format has a place for. Raises `RecordFault` if that is nothing."""
+    row: Callable[[Chat], Json]
 
 
 @dataclass(frozen=True)
@@ -73,4 +70,4 @@ class ViewerFormat:
     """What to do next. `{folder}` stands for the folder of the runs' files."""
 
 
-Target = ChatFormat | ViewerFormat
+Target = TrainerFormat | DialogueFormat | ViewerFormat

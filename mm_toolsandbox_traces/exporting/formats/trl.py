@@ -1,46 +1,44 @@
 """Write a row for TRL.
 
 For `--stage sft` the rows are those of `training_set`, and the script collates them with `Collator`, because TRL has no
-loss flag on a message. In all other rows, tools, calls and results are written as text. As structures they would not
-arrive: TRL ignores `tools` beside images and fills no image in a tool message, and `datasets` rounds the numbers in
-arguments.
+loss flag on a message. In all other rows, calls and results are written as text, and the script writes the column
+`tools` into the system message. As structures they would not arrive: TRL ignores `tools` beside images and fills no
+image in a tool message, and `datasets` rounds the numbers in arguments.
 """
 
-from ...jsontext import Json
+from ...jsontext import Json, dumps
 from ...scoring.reward import reference_text
 from ...templates import qwen35
 from ...templates.chat import Changes, Chat, Exchange
 from ...templates.messages import content_parts, text_part
-from ...templates.qwen35 import ToolPrompt
 from ...trace import Row
 from ...training.examples import Example
-from ...turns import Tool
-from ..plain_rows import ChatCache
+from ..tool_prompt import StudentToolPrompt
 from .folding import folded_prompts
-from .target import ChatFormat, Recipe
+from .target import Recipe, TrainerFormat
 
 _COLLATED_COLUMNS = ("id", "step", "system", "tools", "conversations", "extra")
 
 
-def _sft(example: Example, tool_prompt: ToolPrompt | None) -> Json:
+def _sft(example: Example, tool_prompt: StudentToolPrompt) -> Json:
     row = example.row()
     _note_what_the_collator_escapes(row, example.chat.changes)
     return {column: row[column] for column in _COLLATED_COLUMNS} | {"images": example.chat.images, "loss": row["loss"]}
 
 
-def _kto(example: Example, tool_prompt: ToolPrompt | None) -> Json:
+def _kto(example: Example, tool_prompt: StudentToolPrompt) -> Json:
     chat = example.chat
     return _prompt_row(chat) | {"completion": [_reply(chat.exchanges[-1], chat)], "label": example.label}
 
 
-def _dpo(example: Example, tool_prompt: ToolPrompt | None) -> Json:
+def _dpo(example: Example, tool_prompt: StudentToolPrompt) -> Json:
     assert example.rejected
     chat = example.chat
     row = _prompt_row(chat)
     return row | {"chosen": [_reply(chat.exchanges[-1], chat)], "rejected": [_reply(example.rejected, chat)]}
 
 
-def _grpo(example: Example, tool_prompt: ToolPrompt | None) -> Json:
+def _grpo(example: Example, tool_prompt: StudentToolPrompt) -> Json:
     reference = reference_text(example.context.reply, example.planned.trace.tools)
     return _prompt_row(example.chat) | {"reference": reference}
 
@@ -53,7 +51,9 @@ def _note_what_the_collator_escapes(row: Row, changes: Changes) -> None:
 
 def _prompt_row(chat: Chat) -> Json:
     """Write a row with the prompt of the chat's last step."""
-    messages = _system_messages(chat.system, chat.tools, chat.changes)
+    system = chat.changes.escape(chat.system, qwen35.CONTROL_TOKEN)
+    tools = chat.changes.escape(dumps(chat.tools), qwen35.CONTROL_TOKEN)
+    messages: list[Json] = [{"role": "system", "content": [text_part(system)]}] if system else []
     prompts = dict(folded_prompts(chat, qwen35.CONTROL_TOKEN))  # TRL would go on with a prompt that ends in a reply
     requests = [number for number, prompt in prompts.items() if qwen35.is_request(prompt)]
     last_request = qwen35.first_step_with_think_block(requests, max(prompts))
@@ -64,47 +64,19 @@ def _prompt_row(chat: Chat) -> Json:
             messages.append(_with_reasoning_as_text(_assistant(exchange.reply(chat.changes, with_think_block=True))))
         elif number < len(chat.exchanges) - 1:
             messages.append(_reply(exchange, chat))
-    return {"id": chat.id, "images": chat.images, "prompt": messages, "chat_template_kwargs": _thinking(chat)}
+    return {
+        "id": chat.id,
+        "images": chat.images,
+        "tools": tools,
+        "prompt": messages,
+        "chat_template_kwargs": _thinking(chat),
+    }
 
 
 def _reply(exchange: Exchange, chat: Chat) -> Json:
     reasoning = chat.changes.escape(exchange.reasoning, qwen35.CONTROL_TOKEN)
     action = chat.changes.escape(exchange.action, qwen35.CONTROL_TOKEN)
     return _assistant(action) | {"reasoning_content": reasoning}
-
-
-def _plain_row(chat: Chat, is_per_step: bool, cache: ChatCache) -> Json:
-    """Write a prompt and a completion for a step, and `messages` for a whole run."""
-    row = {"id": chat.id, "images": chat.images}
-    messages = list(cache.head(_system_messages, chat))
-    if is_per_step:
-        last_request = chat.last_request
-        for number, exchange in enumerate(chat.exchanges):
-            messages += cache.exchange(_past_turns if number < last_request else _plain_turns, exchange, chat)
-        return row | {"prompt": messages[:-1], "completion": messages[-1:], "chat_template_kwargs": _thinking(chat)}
-    for number, exchange in enumerate(chat.exchanges):
-        prompt, reply = cache.exchange(_plain_turns, exchange, chat)
-        messages += [prompt, reply if number in chat.loss_steps else reply | {"loss": False}]
-    return row | {"messages": messages}
-
-
-def _plain_turns(exchange: Exchange, changes: Changes) -> tuple[Json, Json]:
-    calls = qwen35.calls_text(exchange.calls, after_text=bool(exchange.text), as_json=True)
-    calls = changes.escape(calls, qwen35.END_THINK)
-    reply = changes.escape(exchange.reasoning_and_text(changes) + calls, qwen35.CONTROL_TOKEN)
-    prompt = changes.escape(exchange.prompt, qwen35.CONTROL_TOKEN)
-    return {"role": "user", "content": content_parts(prompt)}, _assistant(reply)
-
-
-def _past_turns(exchange: Exchange, changes: Changes) -> tuple[Json, Json]:
-    """Write an exchange after which the user has spoken again."""
-    prompt, reply = _plain_turns(exchange, changes)
-    return prompt, _with_reasoning_as_text(reply)
-
-
-def _system_messages(system: str, tools: list[Tool], changes: Changes) -> list[Json]:
-    text = changes.escape(qwen35.system_text(system, tools), qwen35.CONTROL_TOKEN)
-    return [{"role": "system", "content": [text_part(text)]}] if text else []
 
 
 def _assistant(text: str) -> Json:
@@ -121,9 +93,8 @@ def _thinking(chat: Chat) -> Json:
     return {"enable_thinking": bool(chat.exchanges[-1].reasoning)}
 
 
-TARGET = ChatFormat(
-    plain_row=_plain_row,
-    staged_rows={"sft": _sft, "kto": _kto, "dpo": _dpo, "grpo": _grpo},
+TARGET = TrainerFormat(
+    rows={"sft": _sft, "kto": _kto, "dpo": _dpo, "grpo": _grpo},
     recipe=Recipe("trl.py", "python", options=" --use_peft"),
     collated_stages=("sft",),
 )

@@ -15,6 +15,7 @@ from llamafactory.hparams import get_train_args
 from llamafactory.model import load_tokenizer
 
 import mm_toolsandbox_traces as mmts
+from tests import benchmark
 from tests.shapes import write_judged, write_late_image, write_marked, write_pair
 from tests.slow import served
 from tests.slow.tiny import write_tiny_qwen
@@ -37,49 +38,53 @@ def preprocess(recipe, model):
     return module["tokenizer"], get_dataset(template, model_args, data_args, training_args, stage, **module)
 
 
-@pytest.mark.parametrize(("name", "config"), CASES)
-def test_every_row_arrives_whole(sources, model, tmp_path, name, config):
-    traces, altered = export_case(sources[name], config, "llamafactory", tmp_path)
-    tokenizer, data = preprocess(tmp_path / f"train_{config}.yaml", model)
-    for trace, row in zip(traces, data["train_dataset"], strict=True):
-        check_row(trace, sources[name], trace.id in altered, tokenizer, row["input_ids"], row["labels"])
+@pytest.mark.parametrize(("name", "config", "reasoning"), CASES)
+def test_every_row_arrives_whole(sources, model, tmp_path, name, config, reasoning):
+    wanted = list(export_case(sources[name], config, reasoning, "llamafactory", tmp_path))
+    tokenizer, data = preprocess(tmp_path / "train_sft.yaml", model)
+    for (trace, is_altered), row in zip(wanted, data["train_dataset"], strict=True):
+        check_row(trace, sources[name], is_altered, tokenizer, row["input_ids"], row["labels"])
         if not trace.steps[-1].reasoning:
             assert not loss_runs(tokenizer, row["input_ids"], row["labels"])[-1].startswith("<think>")
 
 
 @pytest.mark.parametrize(("rows", "padding"), [(1100, ""), (110, " " * 100_000)], ids=["rows", "bytes"])
 def test_a_first_image_after_many_text_rows(model, tmp_path, rows, padding):
-    mmts.export(write_late_image(tmp_path / "in", rows, padding), to="llamafactory", out=tmp_path / "out")
-    _, data = preprocess(tmp_path / "out/train_per_step.yaml", model)
+    mmts.export(write_late_image(tmp_path / "in", rows, padding), "full", to="llamafactory", out=tmp_path / "out")
+    _, data = preprocess(tmp_path / "out/train_sft.yaml", model)
     assert len(data["train_dataset"]) == rows + 1
 
 
 def test_max_tokens_holds_for_the_trainers_own_count(model, tmp_path):
     options = {"to": "llamafactory", "out": tmp_path, "tokenizer": model}
-    limit = mmts.export(mmts.SAMPLE, "full_kimi", **options).configs["full_kimi"].tokens["median"]
+    limit = mmts.export(mmts.SAMPLE, "full_kimi", **options).configs["sft"].tokens["median"]
     mmts.export(mmts.SAMPLE, "full_kimi", max_tokens=limit, **options)
-    _, data = preprocess(tmp_path / "train_full_kimi.yaml", model)
+    _, data = preprocess(tmp_path / "train_sft.yaml", model)
     assert 0.9 * limit < max(map(len, data["train_dataset"]["input_ids"])) <= limit
 
 
 def test_the_command_trains_and_evaluates(model, tmp_path):
     out = tmp_path / "café: 'x' #"
     mmts.export(write_pair(tmp_path / "in"), "full", to="llamafactory", out=out, holdout=0.5)
-    command = [Path(sys.executable).with_name("llamafactory-cli"), "train", out / "train_full.yaml"]
+    command = [Path(sys.executable).with_name("llamafactory-cli"), "train", out / "train_sft.yaml"]
     subprocess.run(
         [*command, f"model_name_or_path={model}", "max_steps=1", "gradient_accumulation_steps=1"], check=True
     )
-    results = json.loads((out / "checkpoints/full/all_results.json").read_text())
+    results = json.loads((out / "checkpoints/sft/all_results.json").read_text())
     assert 0 < results["train_loss"] < 20 and 0 < results["eval_loss"] < 20
 
     merge = shlex.split(re.search(r"llamafactory-cli (export .*)", command[2].read_text())[1])
     subprocess.run([command[0], *merge, "--model_name_or_path", model], check=True)
-    check_merged(model, out / "checkpoints/full", out / "checkpoints/full/merged")
+    check_merged(model, out / "checkpoints/sft", out / "checkpoints/sft/merged")
 
 
 @pytest.mark.parametrize(
     ("stage", "name", "config", "options"),
-    [*(("sft", *case) for case in served.CASES), ("kto", *served.CASES[1]), ("dpo", "sample", "full_kimi", {})],
+    [
+        *(("sft", *case) for case in served.CASES),
+        ("kto", *served.CASES[1]),
+        ("dpo", "sample", "full_kimi", served.OWN_LAYOUT),
+    ],
 )
 def test_each_step_is_trained_behind_its_served_prompt(sources, model, tmp_path, stage, name, config, options):
     manifest, ids = served.export_stage(sources[name], config, options, stage, "llamafactory", tmp_path / "out")
@@ -92,19 +97,20 @@ def test_each_step_is_trained_behind_its_served_prompt(sources, model, tmp_path,
         served.check_rejected(tokenizer, *((row[f"{s}_input_ids"], row[f"{s}_labels"]) for s in ("chosen", "rejected")))
 
 
-def test_each_step_is_trained_behind_the_benchmarks_request(model, tmp_path):
+def test_each_step_is_trained_behind_the_benchmarks_request(cli, small_replica, model, tmp_path):
     served.export_harness_run(tmp_path, "sft", "llamafactory")
+    of_replica = served.export_replica(cli, small_replica, "llamafactory", tmp_path / "replica")
+    for folder, requests in {"out": benchmark.requests("imported", False), "replica": of_replica}.items():
+        tokenizer, data = preprocess(tmp_path / folder / "train_sft.yaml", model)
+        served.check_harness(tokenizer, [(row["input_ids"], row["labels"]) for row in data["train_dataset"]], requests)
+
+
+def test_a_marked_reply_has_no_loss(model, tmp_path):
+    mmts.export(write_marked(tmp_path / "in"), "full", to="llamafactory", out=tmp_path / "out")
     tokenizer, data = preprocess(tmp_path / "out/train_sft.yaml", model)
-    served.check_harness(tokenizer, [(row["input_ids"], row["labels"]) for row in data["train_dataset"]])
-
-
-@pytest.mark.parametrize("config", ["full", "per_step"])
-def test_a_marked_reply_has_no_loss(model, tmp_path, config):
-    mmts.export(write_marked(tmp_path / "in"), config, to="llamafactory", out=tmp_path / "out")
-    tokenizer, data = preprocess(tmp_path / f"out/train_{config}.yaml", model)
     (row,) = data["train_dataset"]
     assert loss_runs(tokenizer, row["input_ids"], row["labels"]) == ["Right.<|im_end|>\n"]
-    assert "assistant\n<think>\n\n</think>\n\nWrong.<|im_end|>" in tokenizer.decode(row["input_ids"])
+    assert "assistant\nWrong.<|im_end|>" in tokenizer.decode(row["input_ids"])
 
 
 @pytest.mark.parametrize("stage", ["sft", "kto", "dpo"])

@@ -13,6 +13,7 @@ from swift.dataset import load_dataset
 from swift.utils import parse_args
 
 import mm_toolsandbox_traces as mmts
+from tests import benchmark
 from tests.shapes import write_judged, write_marked, write_pair
 from tests.slow import served
 from tests.slow.tiny import VOCABULARY, small_vocabulary, write_tiny_qwen
@@ -46,19 +47,19 @@ def arguments_of(script, model, kind=SftArguments):
     return arguments
 
 
-@pytest.mark.parametrize(("name", "config"), CASES)
-def test_every_row_arrives_whole(sources, model, tmp_path, name, config):
-    traces, altered = export_case(sources[name], config, "swift", tmp_path)
-    arguments = arguments_of(tmp_path / f"train_{config}.sh", model)
+@pytest.mark.parametrize(("name", "config", "reasoning"), CASES)
+def test_every_row_arrives_whole(sources, model, tmp_path, name, config, reasoning):
+    wanted = list(export_case(sources[name], config, reasoning, "swift", tmp_path))
+    arguments = arguments_of(tmp_path / "train_sft.sh", model)
     _, processor = arguments.get_model_processor(load_model=False)
     template = arguments.get_template(processor)
     template.set_mode("train")
     data, _ = load_dataset(arguments.dataset, **arguments.get_dataset_kwargs())
-    for trace, row in zip(traces, data, strict=True):
+    for (trace, is_altered), row in zip(wanted, data, strict=True):
         encoded = template.encode(row)
         tokens, labels = encoded["input_ids"], encoded["labels"]
-        check_row(trace, sources[name], trace.id in altered, template.tokenizer, tokens, labels, trains_empty=False)
-        if trace.tools and "null_in_tools" not in trace.id:  # ms-swift itself writes them, as it does at inference
+        check_row(trace, sources[name], is_altered, template.tokenizer, tokens, labels, trains_empty=False)
+        if trace.tools:
             assert "system\n# Tools\n" in template.tokenizer.decode(tokens[:20])
         if not trace.steps[-1].reasoning:
             assert not loss_runs(template.tokenizer, tokens, labels)[-1].startswith("<think>")
@@ -68,12 +69,12 @@ def test_the_command_trains_and_evaluates(model, tmp_path):
     out = tmp_path / "café 'x' $y"
     mmts.export(write_pair(tmp_path / "in"), "full", to="swift", out=out, holdout=0.5)
     options = ["--max_steps", "1", "--gradient_accumulation_steps", "1", "--torch_dtype", "float32"]
-    subprocess.run(["bash", out / "train_full.sh", *model, *options], check=True, env=with_swift())
-    (state,) = out.glob("checkpoints/full/*/checkpoint-1/trainer_state.json")
+    subprocess.run(["bash", out / "train_sft.sh", *model, *options], check=True, env=with_swift())
+    (state,) = out.glob("checkpoints/sft/*/checkpoint-1/trainer_state.json")
     trained, evaluated = json.loads(state.read_text())["log_history"]
     assert 0 < trained["loss"] < 20 and 0 < evaluated["eval_loss"] < 20
 
-    merge = re.search(r"swift export .*", (out / "train_full.sh").read_text())[0]
+    merge = re.search(r"swift export .*", (out / "train_sft.sh").read_text())[0]
     folders = {"ADAPTER": state.parent, "MERGED": tmp_path / "merged"}
     subprocess.run([folders.get(word, word) for word in merge.split()], check=True, env=with_swift())
     check_merged(model[1], state.parent, tmp_path / "merged")
@@ -89,7 +90,11 @@ def encoded_rows(script, model, stage):
 
 @pytest.mark.parametrize(
     ("stage", "name", "config", "options"),
-    [*(("sft", *case) for case in served.CASES), ("kto", *served.CASES[1]), ("dpo", "sample", "full_kimi", {})],
+    [
+        *(("sft", *case) for case in served.CASES),
+        ("kto", *served.CASES[1]),
+        ("dpo", "sample", "full_kimi", served.OWN_LAYOUT),
+    ],
 )
 def test_each_step_is_trained_behind_its_served_prompt(sources, model, tmp_path, stage, name, config, options):
     manifest, ids = served.export_stage(sources[name], config, options, stage, "swift", tmp_path / "out")
@@ -101,10 +106,12 @@ def test_each_step_is_trained_behind_its_served_prompt(sources, model, tmp_path,
         served.check_rejected(tokenizer, *((row[f"{s}_input_ids"], row[f"{s}_labels"]) for s in ("chosen", "rejected")))
 
 
-def test_each_step_is_trained_behind_the_benchmarks_request(model, tmp_path):
+def test_each_step_is_trained_behind_the_benchmarks_request(cli, small_replica, model, tmp_path):
     served.export_harness_run(tmp_path, "sft", "swift")
-    tokenizer, rows, _ = encoded_rows(tmp_path / "out/train_sft.sh", model, "sft")
-    served.check_harness(tokenizer, [(row["input_ids"], row["labels"]) for row in rows])
+    of_replica = served.export_replica(cli, small_replica, "swift", tmp_path / "replica")
+    for folder, requests in {"out": benchmark.requests("imported", False), "replica": of_replica}.items():
+        tokenizer, rows, _ = encoded_rows(tmp_path / folder / "train_sft.sh", model, "sft")
+        served.check_harness(tokenizer, [(row["input_ids"], row["labels"]) for row in rows], requests)
 
 
 def test_a_model_of_another_family_is_refused(tmp_path):
@@ -112,12 +119,12 @@ def test_a_model_of_another_family_is_refused(tmp_path):
     result = subprocess.run(
         ["bash", tmp_path / "out/train_sft.sh", "--model", VOCABULARY], capture_output=True, text=True, env=with_swift()
     )
-    assert result.returncode == 2 and "another family" in result.stderr and "--stage sft --to trl" in result.stderr
+    assert result.returncode == 2 and "another family" in result.stderr and "sft --to trl" in result.stderr
 
 
 def test_a_marked_reply_has_no_loss(model, tmp_path):
     mmts.export(write_marked(tmp_path / "in"), "full", to="swift", out=tmp_path / "out")
-    tokenizer, (row,), _ = encoded_rows(tmp_path / "out/train_full.sh", model, "sft")
+    tokenizer, (row,), _ = encoded_rows(tmp_path / "out/train_sft.sh", model, "sft")
     assert loss_runs(tokenizer, row["input_ids"], row["labels"]) == ["Right.<|im_end|>\n"]
 
 

@@ -4,12 +4,13 @@ import pickle
 
 import pytest
 import torch
+from PIL import Image
 from torch.utils.data import DataLoader
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 import mm_toolsandbox_traces as mmts
 from tests.invented import write_dataset
-from tests.shapes import ASK, DONE, shaped, write_images, write_pair
+from tests.shapes import ASK, CALL, DONE, shaped, write_images, write_pair
 from tests.slow.served import CASES, check_served, export_stage
 from tests.slow.trained import check_row, loss_runs, reply_text
 
@@ -37,10 +38,7 @@ def test_qwen_gets_everything_through_its_own_template(sources, qwen, name, conf
     for trace, (tokens, labels) in zip(
         mmts.read_traces(source, config), collated(qwen, load(source, config)), strict=True
     ):
-        # Qwen3.5's template writes a boolean argument as Python does.
-        check_row(
-            trace, source, True, qwen.tokenizer, tokens, labels, lambda text: text.replace("\nTrue\n", "\ntrue\n")
-        )
+        check_row(trace, source, True, qwen.tokenizer, tokens, labels)
 
 
 def test_the_text_is_the_templates_own_where_that_drops_nothing(sources, qwen):
@@ -82,8 +80,8 @@ def test_labels_stay_in_place_around_tiled_images(sources, smolvlm):
 
 
 def test_a_template_without_a_system_role_gets_the_prompt_in_the_user_turn(sources, smolvlm):
-    strict = copy.deepcopy(smolvlm)
-    strict.chat_template = "{{ raise_exception('no') if messages[0].role == 'system' }}" + smolvlm.chat_template
+    strict = AutoProcessor.from_pretrained(smolvlm.tokenizer.name_or_path)
+    strict.chat_template = "{{ raise_exception('no') if messages[0].role == 'system' }}" + strict.chat_template
     batch = mmts.Collator(strict)([row_named(load(sources["shapes"], "full"), "plain")])
     assert "Be brief.\n\nPlease do it." in strict.tokenizer.decode(batch["input_ids"][0])
 
@@ -153,7 +151,7 @@ def test_a_tokenizer_is_enough_for_text(sources, qwen):
 @pytest.mark.parametrize("config", ["full_kimi", "full_opus"])
 def test_with_all_reasoning_kept_a_row_is_the_whole_run(qwen, config):
     runs = load(mmts.SAMPLE, config).filter(bool, input_columns="pass")
-    rows = mmts.training_set(mmts.SAMPLE, config, reasoning="keep", tools="listed", skip=[])
+    rows = mmts.training_set(mmts.SAMPLE, config, harness="none", reasoning="keep", tools="listed", skip=[])
     assert list(collated(qwen, rows)) == list(collated(qwen, runs))
 
 
@@ -164,3 +162,27 @@ def test_to_messages_goes_through_the_template(sources, qwen):
     assert (
         qwen(text=[text], images=row["images"])["input_ids"][0] == mmts.Collator(qwen)([row])["input_ids"][0].tolist()
     )
+
+
+@pytest.mark.parametrize(
+    ("later", "image", "cause"),
+    [("long " * 600, [], "context is 512"), ("<ImageHere>", ["thin.png"], "refuses its image of 1800 by 6")],
+    ids=["long", "thin"],
+)
+def test_what_the_model_cannot_take_never_reaches_it(qwen, tmp_path, later, image, cause):
+    Image.new("RGB", (1800, 6)).save(tmp_path / "thin.png")
+    said = [ASK, CALL, ("observation", later), DONE]
+    source = write_dataset(tmp_path, [shaped("s", said, image=image), shaped("fine", [ASK, DONE])])
+    rows = mmts.training_set(source, "full", image_dir=tmp_path)
+    collator = mmts.Collator(qwen, max_tokens=512)
+    with pytest.raises(mmts.TraceError, match=f"id s_qwen_rep0_step1: .*{cause}"):
+        collator(list(rows)[::-1])
+    with pytest.warns(mmts.TraceWarning, match=r"Left out 1 step.*: s_qwen_rep0_step1"):
+        fitting = collator.split(rows)
+    assert list(fitting["loss"]) == [[0], [0]] and collator(list(fitting))["input_ids"].shape[1] <= 512
+
+
+def test_the_context_is_that_of_the_models_config(qwen, tmp_path):
+    source = write_dataset(tmp_path, [shaped("s", [("user", "long " * 66_000), DONE])])
+    with pytest.raises(mmts.TraceError, match="context is 65,536"):
+        mmts.Collator(qwen)(list(mmts.training_set(source, "full")))

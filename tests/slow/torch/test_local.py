@@ -12,7 +12,7 @@ from tests.shapes import TOOLS
 from tests.slow.tiny import VOCABULARY, write_tiny_text_model
 from tests.slow.torch.test_templates import TEMPLATES
 
-STEPS = {"scenario": "sample_receipts", "image_dir": mmts.SAMPLE_IMAGES, "max_image_side": 64}
+STEPS = {"scenario": "sample_receipts", "image_dir": mmts.SAMPLE_IMAGES, "max_image_side": 64, "harness": "none"}
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import mm_toolsandbox_traces as mmts
 from tests.slow.served import served_steps
 
 
-@pytest.mark.parametrize("options", [{}, {"reasoning": "last", "tools": "listed"}])
+@pytest.mark.parametrize("options", [{"reasoning": "served"}, {"reasoning": "last", "tools": "listed"}])
 def test_each_prompt_is_the_one_that_is_served(qwen, options):
-    prompts = mmts.read_prompts(mmts.SAMPLE, **options)
+    prompts = mmts.read_prompts(mmts.SAMPLE, harness="none", **options)
     for prompt, (_, messages, tools) in zip(prompts, served_steps(mmts.SAMPLE, None, **options), strict=True):
         asking = {"tokenize": False, "add_generation_prompt": True}
         ours = qwen.apply_chat_template(prompt.messages, tools=prompt.tools, enable_thinking=prompt.thinking, **asking)

@@ -3,7 +3,6 @@
 import copy
 import os
 import re
-import warnings
 from itertools import groupby
 from pathlib import Path
 
@@ -153,18 +152,15 @@ def test_a_row_that_needs_several_sequences_can_be_split_beforehand(tokenizer_wi
 
 
 @pytest.mark.parametrize(("name", "is_own"), [("qwen3_5_think", True), ("gemma4", True), ("smollm2", False)])
-def test_the_template_to_serve_with(tokenizer_with, sets, name, is_own):
+def test_the_processor_is_left_with_the_template_to_serve_with(tokenizer_with, sets, tmp_path, name, is_own):
     tokenizer = tokenizer_with(name)
     collator = mmts.Collator(tokenizer)
-    assert (collator.chat_template == tokenizer.chat_template) == is_own
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        batch = collator(list(sets[0][0]))
-    assert any("collator.chat_template" in str(each.message) for each in caught) != is_own
-
-    tokenizer.chat_template = collator.chat_template
-    again = mmts.Collator(tokenizer)
-    assert again.chat_template == collator.chat_template and again(list(sets[0][0]))["labels"].equal(batch["labels"])
+    assert (collator.chat_template == TEMPLATES[name].read_text()) == is_own
+    tokenizer.save_pretrained(tmp_path)
+    saved = AutoTokenizer.from_pretrained(tmp_path)
+    assert saved.chat_template == collator.chat_template == mmts.Collator(saved).chat_template
+    rows = list(sets[0][0])
+    assert mmts.Collator(saved)(rows)["labels"].equal(collator(rows)["labels"])
 
 
 def test_what_a_template_leaves_out_is_named(tokenizer_with, sets):

@@ -22,7 +22,7 @@ from tests.slow.served import spans_with_loss
 from tests.slow.tiny import VOCABULARY, qwen_template, write_tiny_qwen
 from tests.slow.trained import check_merged
 
-IMAGES = {"image_dir": mmts.SAMPLE_IMAGES, "max_image_side": 64}
+IMAGES = {"image_dir": mmts.SAMPLE_IMAGES, "max_image_side": 64, "harness": "none", "skip": "none"}
 
 
 @pytest.fixture(autouse=True)

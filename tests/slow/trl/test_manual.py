@@ -29,7 +29,6 @@ def stand_ins(tmp_path_factory):
     }
 
 
-@pytest.mark.filterwarnings("ignore:.*so they are written as text")  # the pages say that it comes
 @pytest.mark.parametrize("page", PAGES_WITH_TORCH, ids=name_of)
 def test_the_examples_give_the_output_shown(page, cli, stand_ins, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -1,20 +1,29 @@
 """Each stage in the real TRL, as the exported script makes its trainer. Only the model is a stand-in."""
 
 import runpy
+import shutil
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
 import torch
-from transformers import AutoProcessor
+from safetensors.torch import load_file
+from transformers import AutoConfig, AutoProcessor
 
 import mm_toolsandbox_traces as mmts
-from tests.shapes import write_judged, write_marked
+from tests import benchmark
+from tests.invented import call, record, turns, write_dataset
+from tests.shapes import CALL, write_images, write_judged, write_marked, write_pair
+from tests.slow import trained
 from tests.slow.served import (
     CASES,
+    OWN_LAYOUT,
     check_harness,
     check_rejected,
     check_served,
     export_harness_run,
+    export_replica,
     export_stage,
     served_steps,
     served_text,
@@ -55,9 +64,9 @@ def collated(trainer):
     ("stage", "name", "config", "options"),
     [
         *(("sft", *case) for case in CASES),
-        ("kto", "shapes", "full", {}),
+        ("kto", "shapes", "full", {"reasoning": "drop"}),
         ("kto", *CASES[1]),
-        ("dpo", "sample", "full_kimi", {}),
+        ("dpo", "sample", "full_kimi", OWN_LAYOUT),
     ],
 )
 def test_each_step_is_trained_behind_its_served_prompt(sources, model, tmp_path, stage, name, config, options):
@@ -74,11 +83,57 @@ def test_each_step_is_trained_behind_its_served_prompt(sources, model, tmp_path,
 def test_each_step_is_trained_behind_the_benchmarks_request(model, tmp_path, stage, route, thinks):
     export_harness_run(tmp_path, stage, "trl", route, thinks)
     trainer = make_trainer(tmp_path / f"out/train_{stage}.py", model)
-    check_harness(trainer.processing_class.tokenizer, [sides[0] for sides in collated(trainer)], route, thinks)
+    check_harness(
+        trainer.processing_class.tokenizer,
+        [sides[0] for sides in collated(trainer)],
+        benchmark.requests(route, thinks),
+        thinks,
+    )
+
+
+def test_the_shortest_export_of_the_replica_has_the_benchmarks_tokens(cli, small_replica, model, tmp_path):
+    requests = export_replica(cli, small_replica, "trl", tmp_path)
+    trainer = make_trainer(tmp_path / "train_sft.py", model)
+    check_harness(trainer.processing_class.tokenizer, [sides[0] for sides in collated(trainer)], requests)
+
+
+@pytest.mark.parametrize(("name", "config", "reasoning"), trained.CASES)
+def test_every_row_arrives_whole(sources, model, tmp_path, name, config, reasoning):
+    wanted = list(trained.export_case(sources[name], config, reasoning, "trl", tmp_path))
+    trainer = make_trainer(tmp_path / "train_sft.py", model)
+    for (trace, is_altered), (sequence,) in zip(wanted, collated(trainer), strict=True):
+        trained.check_row(trace, sources[name], is_altered, trainer.processing_class.tokenizer, *sequence)
+
+
+def test_the_script_trains_all_weights_in_a_folder_with_an_odd_name(model, tmp_path):
+    out = tmp_path / "café [1] 'x'"
+    mmts.export(write_pair(tmp_path / "in"), to="trl", out=out, holdout=0.5)
+    options = ["--model_name_or_path", model, "--max_steps", "1", "--gradient_accumulation_steps", "1"]
+    subprocess.run([sys.executable, out / "train_sft.py", *options], check=True)
+    before, after = (load_file(folder / "model.safetensors") for folder in (model, out / "checkpoints/sft"))
+    changed = [name for name in before if not torch.equal(before[name], after[name])]
+    assert any("visual" in name for name in changed) and "lm_head.weight" in changed
+    assert all(tensor.isfinite().all() for tensor in after.values())
+
+
+@pytest.mark.parametrize("stage", ["sft", "kto", "dpo", "grpo"])
+def test_the_script_keeps_the_steps_that_fit_the_model_and_lists_the_rest(model, tmp_path, stage):
+    short = shutil.copytree(model, tmp_path / "short")
+    config = AutoConfig.from_pretrained(short)
+    config.text_config.max_position_embeddings = 2000
+    config.save_pretrained(short)
+    said = turns(("user", "Read <ImageHere>."), CALL, ("observation", "long " * 2000), ("function_call", call(x=2)))
+    source = write_dataset(tmp_path / "in", [record(model="teacher", conversations=said, image=["a.png"])])
+    write_images(source / "images")
+    export_stage(source, None, {}, stage, "trl", tmp_path / "out")
+    with pytest.warns(UserWarning, match=r"not fit in the model's context.*s1_teacher_rep0_step1"):
+        trainer = make_trainer(tmp_path / f"out/train_{stage}.py", short)
+    (row,) = trainer.train_dataset
+    assert row["loss"] == [0] if stage == "sft" else row["id"].startswith("s1_teacher_rep0_step0")
 
 
 def test_grpo_prompts_are_the_served_ones(model, tmp_path):
-    mmts.export(mmts.SAMPLE, "full_kimi", stage="grpo", to="trl", out=tmp_path)
+    mmts.export(mmts.SAMPLE, "full_kimi", stage="grpo", to="trl", out=tmp_path, **OWN_LAYOUT)
     processor = AutoProcessor.from_pretrained(model)
     rows = runpy.run_path(str(tmp_path / "train_grpo.py"))["load"]("grpo.jsonl", processor)
     for row, step in zip(rows, served_steps(mmts.SAMPLE, "full_kimi"), strict=True):
@@ -106,10 +161,9 @@ def test_the_script_takes_a_step(model, text_model, tmp_path, monkeypatch, stage
     assert bool(rewarded) == (stage == "grpo") and all(cut_off == [True, True] for cut_off in rewarded)
 
 
-@pytest.mark.parametrize("options", [{"stage": "sft"}, {}], ids=["sft", "per_step"])
-def test_lora(model, tmp_path, options):
-    mmts.export(write_judged(tmp_path / "in"), to="trl", out=tmp_path / "out", **options)
-    (script,) = (tmp_path / "out").glob("train_*.py")
+def test_lora(model, tmp_path):
+    mmts.export(write_judged(tmp_path / "in"), to="trl", out=tmp_path / "out")
+    script = tmp_path / "out/train_sft.py"
     trainer = make_trainer(script, model, "--use_peft", "--max_steps", "1", "--gradient_accumulation_steps", "1")
     trainer.train()
     assert any(weight.abs().sum() > 0 for name, weight in trainer.model.named_parameters() if "lora_B" in name)
@@ -139,27 +193,21 @@ def test_no_option_is_ignored(model, tmp_path, monkeypatch):
     assert (config.bf16, options.dtype) == (True, "bfloat16")
 
 
-@pytest.mark.parametrize("options", [{"stage": "kto"}, {}], ids=["kto", "per_step"])
-def test_rows_in_qwens_markup_refuse_another_family(tmp_path, options):
+def test_rows_in_qwens_markup_refuse_another_family(tmp_path):
+    source = write_judged(tmp_path / "in", False)
     with pytest.warns(mmts.TraceWarning, match="another family"):
-        mmts.export(
-            write_judged(tmp_path / "in", False), to="trl", out=tmp_path / "out", tokenizer=VOCABULARY, **options
-        )
-    (script,) = (tmp_path / "out").glob("train_*.py")
-    with pytest.raises(SystemExit, match=r"another family.*--stage sft --to trl"):
-        make_trainer(script, VOCABULARY)
+        mmts.export(source, stage="kto", to="trl", out=tmp_path / "out", tokenizer=VOCABULARY)
+    with pytest.raises(SystemExit, match=r"another family.*sft --to trl"):
+        make_trainer(tmp_path / "out/train_kto.py", VOCABULARY)
 
 
-@pytest.mark.parametrize("config", ["full", "per_step"])
 @pytest.mark.parametrize("takes_images", [True, False], ids=["vision", "text"])
-def test_a_plain_export_has_no_loss_on_a_marked_reply_or_an_empty_block(
-    model, text_model, tmp_path, config, takes_images
-):
-    mmts.export(write_marked(tmp_path / "in"), config, to="trl", out=tmp_path / "out")
-    trainer = make_trainer(tmp_path / f"out/train_{config}.py", model if takes_images else text_model)
+def test_a_marked_reply_and_an_empty_block_have_no_loss(model, text_model, tmp_path, takes_images):
+    mmts.export(write_marked(tmp_path / "in"), "full", to="trl", out=tmp_path / "out")
+    trainer = make_trainer(tmp_path / "out/train_sft.py", model if takes_images else text_model)
     tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
     (((tokens, labels),),) = collated(trainer)
-    assert loss_runs(tokenizer, tokens, labels) == ["Right.<|im_end|>\n"] and "Wrong." in tokenizer.decode(tokens)
+    assert loss_runs(tokenizer, tokens, labels) == ["Right.<|im_end|>"] and "Wrong." in tokenizer.decode(tokens)
     assert trainer.processing_class.chat_template == qwen_template()
 
 

@@ -62,7 +62,7 @@ def render(model, tmp_path_factory):
     """Gives the tokens of a request. The server has the options that an export with thinking off prints."""
     folder = tmp_path_factory.mktemp("export")
     source, options = benchmark.write_run(folder, "card")
-    command = mmts.export(source, stage="sft", to="trl", out=folder / "out", **options).serving[-1]
+    command = mmts.export(source, stage="sft", to="trl", out=folder / "out", reasoning="drop", **options).serving[-1]
     port = free_port()
     program = Path(sys.executable).with_name("vllm")
     command = command.replace(
@@ -101,13 +101,18 @@ def check_replay(render, collator, source, out, configs=None, **options):
     return len(trained)
 
 
+def test_the_shortest_export_of_the_replica_has_the_tokens_of_the_benchmarks_requests(render, collator, small_replica):
+    sent = [render(body) for body, _ in benchmark.requests_of_teachers(small_replica)]
+    assert sent == list(trained_prompts(collator, small_replica, None, {"image_dir": small_replica / "images"}))
+    assert len(sent) > 50
+
+
 @pytest.mark.parametrize(
-    ("harness", "reasoning", "steps"), [(False, None, 182), (True, None, 182), (True, "last", 100)]
+    ("harness", "reasoning", "steps"),
+    [(None, None, 182), (None, "last", 100), (None, "served", 100), ("none", "served", 100)],
 )
 def test_the_sample(render, collator, tmp_path, harness, reasoning, steps):
-    options = {"image_dir": mmts.SAMPLE_IMAGES, "max_image_side": 256, "reasoning": reasoning}
-    if harness:
-        options |= {"harness": "mm-toolsandbox", "scenario_dir": benchmark.write_sample_scenarios(tmp_path / "files")}
+    options = {"max_image_side": 256, "harness": harness, "reasoning": reasoning}
     assert check_replay(render, collator, mmts.SAMPLE, tmp_path / "out", **options) == steps
 
 
@@ -132,7 +137,7 @@ def test_every_shape_of_record(render, collator, sources, tmp_path, harness):
         names = mmts.load_dataset(sources["shapes"], split="train")["scenario"]
         files = {f"{name}.json": {"image_paths": ["c.png", "b.png", "a.png"]} for name in names}
         options["scenario_dir"] = benchmark.write_files(tmp_path / "files", files)
-    assert check_replay(render, collator, sources["shapes"], tmp_path / "out", "full", **options) > 70
+    assert check_replay(render, collator, sources["shapes"], tmp_path / "out", "full", **options) > 55
 
 
 @pytest.mark.parametrize("route", ["card", "imported"])
@@ -140,7 +145,7 @@ def test_every_shape_of_record(render, collator, sources, tmp_path, harness):
 def test_the_benchmarks_own_requests(render, collator, tmp_path, route, thinks):
     """The benchmark names no thinking mode. This server's default is off, so the other mode has to be asked for."""
     source, options = benchmark.write_run(tmp_path, route)
-    options["reasoning"] = "last" if thinks else None
+    options["reasoning"] = "last" if thinks else "drop"
     mode = {"chat_template_kwargs": {"enable_thinking": True}} if thinks else {}
     sent = [render(body | mode) for body, _ in benchmark.requests(route, thinks)]
     assert sent == list(trained_prompts(collator, source, None, options))

@@ -1,0 +1,116 @@
+"""Export a training set: rows that hold each step's context exactly as it will be served, and their recipe."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+
+from ..output import Output
+from ..problems import UsageError, counted, warn
+from ..scoring.predictions import Predictions
+from ..steps.like import HeldOutRun, held_out_run, holdout_note
+from ..steps.plan import PlannedRun
+from ..training.examples import Example, ExampleMaker
+from ..training.lengths import percentiles
+from .formats.target import TrainerFormat
+from .manifest import ConfigManifest, Cost, Manifest, Steps
+from .pairs import check_prediction_ids, pairs, read_samples
+from .recipe import FOR_OTHER_FAMILIES, write_recipe
+from .serving import serving_notes
+from .tool_prompt import StudentToolPrompt
+from .writer import RowWriter, json_line
+
+_FEWEST_SCENARIOS = 10
+
+
+class TrainingExport:
+    """Writes the files of a plan's stage for one trainer."""
+
+    def __init__(self, maker: ExampleMaker, target: TrainerFormat, token: str | bool | None) -> None:
+        self._maker = maker
+        self._plan = maker.plan
+        self._stage = maker.plan.options.stage
+        self._target = target
+        counted_with = maker.counter.tool_prompt if maker.counter else None
+        self._tool_prompt = StudentToolPrompt(lambda: counted_with or target.installed_tool_prompt(), token)
+        self._steps = Steps()
+        self._cost = Cost("tokens" if maker.counter else "characters")
+        self._lengths: list[int] = []
+        self._trained_by_model: Counter[str] = Counter()
+        self._held_out_runs: list[HeldOutRun] = []
+        self._held_out_scenarios: set[str] = set()
+
+    def write(self, output: Output, manifest: Manifest) -> None:
+        """Write the rows and the recipe, and add what was done to the manifest."""
+        plan = self._plan
+        if self._target.recipe.globs_paths and any(character in str(output.target) for character in "[*?"):
+            raise UsageError(f"The trainer reads the [, * or ? in {output.target} as a pattern. Use another --out.")
+        predictions = None if plan.options.predictions is None else read_samples(plan.options.predictions, plan)
+        done = manifest.configs[self._stage] = ConfigManifest(self._stage, steps=self._steps, cost=self._cost)
+        with closing(RowWriter(output, self._stage, done, has_holdout=bool(plan.holdout))) as writer:
+            for planned in self._maker.usable_runs():
+                self._write_run(planned, self._examples(planned, predictions), writer)
+        if predictions:
+            check_prediction_ids(predictions, plan.source)
+        if not done.rows_out:
+            raise self._maker.counts.nothing_left(done.rows_holdout)
+
+        self._complete(done)
+        manifest.images_missing = sorted(plan.image_paths.missing)
+        manifest.choices = list(plan.choices)
+        manifest.serving = serving_notes(plan)
+        manifest.notes = list(self._target.notes.get(self._stage, ()))
+        if plan.holdout:
+            output.details["holdout"] = holdout_note(plan, self._held_out_runs)
+        write_recipe(output, self._target.recipe, manifest, plan)
+
+    def announce(self) -> None:
+        """Warn of a tokenizer that is not the trained model's, and of a holdout that is too small to tell much."""
+        counter = self._maker.counter
+        if counter and counter.is_of_other_family and self._stage not in self._target.collated_stages:
+            tokenizer = self._plan.options.tokenizer
+            warn(f"{tokenizer} is of another family than Qwen3.5, whose markup the rows have. {FOR_OTHER_FAMILIES}")
+        count = len(self._held_out_scenarios)
+        if 0 < count < _FEWEST_SCENARIOS:  # an empty holdout has a warning of its own
+            warn(
+                f"The steps to score come from only {counted(count, 'held-out scenario')}. With fewer than "
+                f"{_FEWEST_SCENARIOS}, a score is too uncertain to show a small gain. Hold out more, if you can."
+            )
+
+    def _examples(self, planned: PlannedRun, predictions: Predictions | None) -> Iterator[Example]:
+        if predictions:
+            return pairs(planned, predictions, self._maker)
+        return self._maker.shared(planned) if self._stage == "sft" else self._maker.single(planned)
+
+    def _write_run(self, planned: PlannedRun, examples: Iterator[Example], writer: RowWriter) -> None:
+        """Write the rows of one run, and count its steps. A step may stand in several pairs."""
+        steps: set[int] = set()
+        for example in examples:
+            chat = example.chat
+            line = json_line(self._target.rows[self._stage](example, self._tool_prompt))
+            writer.write(chat.id, line, chat.changes, has_image=bool(chat.images), is_held_out=planned.is_held_out)
+            steps |= chat.loss_steps
+            self._lengths.append(example.size.longest)
+            if not planned.is_held_out:
+                self._cost.add(example.size.processed, example.size.with_loss)
+        verdict = planned.run.verdict
+        if steps and planned.is_held_out:
+            self._steps.held_out += len(steps)
+            self._held_out_runs.append(held_out_run(planned, sorted(steps)))
+            self._held_out_scenarios.add(verdict.scenario)
+        elif steps:
+            self._trained_by_model[verdict.model] += len(steps)
+
+    def _complete(self, done: ConfigManifest) -> None:
+        """Fill in the counts that are known only after the last row."""
+        counts = self._maker.counts
+        done.rows_in = counts.runs
+        done.rows_unselected = counts.runs_unselected
+        done.dropped = counts.left_out
+        done.tokens = percentiles(self._lengths) if self._maker.counter else None
+        steps = self._steps
+        steps.trained = self._trained_by_model.total()
+        steps.by_model = dict(self._trained_by_model)
+        steps.with_reasoning = steps.trained if self._plan.thinks else 0
+        steps.skipped = dict(counts.skipped.most_common())
+        steps.without_image = counts.without_image
+        steps.not_fitting = list(counts.not_fitting)

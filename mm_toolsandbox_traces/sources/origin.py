@@ -1,0 +1,40 @@
+"""Where a `Dataset` was loaded from. It stands in the dataset's `info`, which `filter` and `map` pass on.
+
+The rows that are left cannot say what was filtered out or edited. The source can.
+"""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple, overload
+
+_OUR_KEY = "mm_toolsandbox_traces"
+
+
+class Origin(NamedTuple):
+    """The arguments with which rows were loaded."""
+
+    location: str
+    """An absolute path, or a Hub repo id."""
+    revision: str | None
+    image_dir: str | None
+
+
+def note_origin(info: Any, origin: Origin | None) -> None:
+    """Put the origin into a `DatasetInfo`, where `datasets` lists what a dataset was read from."""
+    if origin:
+        info.download_checksums = {origin.location: {"num_bytes": None, "checksum": None, _OUR_KEY: list(origin)}}
+
+
+def noted_origin(info: Any) -> Origin | None:
+    """Return the origin in a `DatasetInfo`. Rows that were joined from several sources have none."""
+    entries = (info.download_checksums or {}).values()
+    return next((Origin(*entry[_OUR_KEY]) for entry in entries if _OUR_KEY in entry), None)
+
+
+@overload
+def absolute(path: str) -> str: ...
+@overload
+def absolute(path: str | os.PathLike[str] | None) -> str | None: ...
+def absolute(path: str | os.PathLike[str] | None) -> str | None:
+    """Spell a path so that it can be used from any working directory."""
+    return None if path is None else str(Path(path).expanduser().absolute())

@@ -1,8 +1,6 @@
 """The index of a source: its verdicts and its four tables, each read or derived when first asked for."""
 
-import re
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from functools import cached_property
 
 from ..jsontext import loads
@@ -15,10 +13,9 @@ from .buckets import Statuses, bucket_table, buckets_by_teacher, no_student_mess
 from .crashes import crashes
 from .csvfile import read_csv, read_text
 from .joins import Join
-from .labels import Models
 from .listing import list_rows
 from .model_names import other_names
-from .reasons import Reasons, read_reasons
+from .reasons import read_reasons
 from .strata import STRATA, Strata, add_strata, fact_columns, parse_strata
 from .table import Table
 from .verdicts import RunKey, Verdict, distinct
@@ -26,7 +23,6 @@ from .verdicts import RunKey, Verdict, distinct
 REASONS_FILE = "index/buckets.md"
 _RUN_COLUMNS = {"id": str, "scenario": str, "model": str, "rep": int, "pass": bool}
 _META_COLUMNS = {"bucket": str, "reasoning_source": str, "sandbox_commit": str, "n_steps": int}
-_REASON_COLUMN = "(?i)reason|why|rationale|judge|fail"  # found in judge_reasoning or why_qwen_fails
 
 
 def built_table_name(name: str) -> str:
@@ -136,52 +132,22 @@ class Index:
         return None
 
     def _reasons_on(self, student: str | None) -> dict[str, str]:
-        """Read the judge's line on why this student fails, by scenario."""
-        if student is None:
-            return {}
+        """Read the judge's line on why this student fails, by scenario. Warn where the card promises one in vain."""
         file = self.source.find(REASONS_FILE)
-        if not file:
+        if student is None or file is None:
             return {}
-        text = read_text(file.fetch(), self.problems)
-        scenarios = self.statuses[student].keys()
-        failed = self._failed_scenarios(student)
-        models = Models(student, list(self.statuses), is_own=student == self.own_student)
-        reasons = read_reasons(text, scenarios, models, self._scenario_facts(), never_failed=scenarios - failed)
-        if models.is_own:
-            self._warn_of_unread_reasons(reasons, student, text, file.name)
-        return reasons.found
-
-    def _failed_scenarios(self, model: str) -> set[str]:
-        """Return the scenarios on which the model fails at least once."""
-        return {verdict.scenario for verdict in self.verdicts if verdict.model == model and verdict.passed is False}
-
-    def _warn_of_unread_reasons(self, reasons: Reasons, student: str, text: str, file: str) -> None:
-        """Warn if the file's `text` seems to hold a reason that was not read, or gave none though one is due."""
-        expected = self._failed_scenarios(student) - reasons.blank
-        # The card promises a line where the student fails every run.
-        promised = {scenario for scenario in expected if self.statuses[student][scenario] == "fail"}
-        if reasons.found:
-            expected = promised
-        mentioned = {scenario for scenario in expected if _mentions(text, scenario)}
-        unclear = sorted({*reasons.unclear, *mentioned} - reasons.found.keys())
-        advice = f"Write a table with the columns Scenario and Why {student} fails, and one row for each scenario."
-        if unclear:
+        is_own = student == self.own_student
+        found = read_reasons(read_text(file.fetch(), self.problems), student, is_own=is_own)
+        failed = {run.scenario for run in self.verdicts if run.model == student and run.passed is False}
+        always_failed = [name for name, status in self.statuses[student].items() if status == "fail"]
+        unread = [name for name in always_failed if name not in found]
+        if unread and is_own:
             message = (
-                f"No reason could be read for {counted(len(unclear), 'scenario')}, such as {unclear[0]}: it is not "
-                f"clear which text is the judge's line on {student}. {advice}"
+                f"No reason could be read for {counted(len(unread), 'scenario')}, such as {unread[0]}. Write a table "
+                f"with the columns Scenario and Why {student} fails, and one row for each scenario."
             )
-            self.problems.append(Problem("warning", message, file, reasons.unclear.get(unclear[0])))
-        elif promised and not reasons.found:
-            self.problems.append(Problem("warning", f"No reason could be read from it. {advice}", file))
-
-    def _scenario_facts(self) -> dict[str, list[str]]:
-        """Return the task and the strata of each scenario. A damaged table is reported where it is asked for."""
-        with suppress(TraceError):
-            table = self.table("scenarios")
-            name_column = table.key("scenario") or next(iter(table.types))
-            columns = [name for name in table.types if not re.search(_REASON_COLUMN, name)]
-            return {row[name_column]: [str(row[name]) for name in columns] for row in table.rows}
-        return {}
+            self.problems.append(Problem("warning", message, file.name))
+        return {scenario: text for scenario, text in found.items() if scenario in failed}
 
     @cached_property
     def _records(self) -> list[Verdict]:
@@ -242,8 +208,3 @@ class Index:
             advice = 'Write a list of objects, each with a "scenario" as the records spell it.'
             self.problems.append(Problem("warning", f"{unread} {advice}", file.name))
         return strata
-
-
-def _mentions(text: str, name: str) -> bool:
-    """Tell whether the name stands in the text with no letter or digit next to it: `s1` does not in `s10`."""
-    return bool(re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", text))

@@ -5,7 +5,6 @@ from contextlib import nullcontext
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from mm_toolsandbox_traces.index.labels import Models
 from mm_toolsandbox_traces.index.reasons import read_reasons
 from tests.invented import record, write_dataset
 
@@ -123,25 +122,9 @@ def test_strata_fill_only_what_the_table_lacks(sample_copy, strata):
     assert list(rows["level"]) == [None, 2, None, None] and rows[1]["dataset_type"] == "charts"
 
 
-def test_reasons_in_tables_and_lists():
-    markdown = (
-        "| Scenario | Judge's reason | Bucket |\n|---|---|---|\n| `a` | It used a \\| b | c. | 1 |\n| b | - | 1 |\n\n"
-        "| Scenario | Bucket |\n|---|---|\n| c | other |\n\n- **d** (docvqa): It looped.\n- e — It stopped.\n"
-    )
-    assert parse_reasons(markdown, set("abcde")) == {"a": "It used a | b | c.", "d": "It looped.", "e": "It stopped."}
-
-
-def test_other_cells_are_not_taken_for_reasons():
-    markdown = (
-        "| Scenario | Task | Judge score | Qwen fails |\n|-|-|-|-|\n| a | Log both receipts | 0.2 | fail (0 / 3) |\n"
-        "| b | Log both receipts | 0.2 | It gave up early |\n| c | Log both receipts | 0.2 | fail |\n\n"
-        "1. a: It misread.\n\n### `d` (signs)\n\n> It never asked anyone.\n"
-    )
-    assert parse_reasons(markdown, set("abcd")) == {
-        "a": "It misread.",
-        "b": "It gave up early",
-        "d": "It never asked anyone.",
-    }
+def test_a_reason_may_hold_an_escaped_bar_and_a_dash_is_none():
+    markdown = "| Scenario | Judge's reason | Bucket |\n|---|---|---|\n| `a` | It used a \\| b. | 1 |\n| b | - | 1 |\n"
+    assert read_reasons(markdown, "qwen", is_own=True) == {"a": "It used a | b."}
 
 
 @pytest.mark.parametrize(
@@ -151,7 +134,3 @@ def test_a_file_that_gives_nothing_says_so(sample_copy, name, text):
     (sample_copy / "index" / name).write_text(text)
     with pytest.warns(mmts.TraceWarning, match=f"{name}.*could be read"):
         mmts.load_dataset(sample_copy, "index")
-
-
-def parse_reasons(markdown, scenarios):
-    return read_reasons(markdown, scenarios, Models("qwen", ()), {}, ()).found

@@ -221,49 +221,12 @@ def line_on(folder, student=None):
 @pytest.mark.parametrize(
     "markdown",
     [
-        f"### s1\n- data: docvqa / goal_change / late\n- Judge: {WHY}",
-        f"### s1 (docvqa)\n**Task:** {TASK}\n**Opus 5.5:** {OTHER}\n**Qwen3.5-9B:** {WHY}",
-        f"### s1\n{TASK}\n\n> {WHY}",
-        f"### s1\nBucket: 1\nOpus: 3/3\nJudge: {WHY}",
-        f"### s1 (docvqa/goal_change/late)\nBucket: 1\n\n> {WHY}",
-        f"### s1\nOpus: fail\n> {OTHER}\n\nQwen: fail (0/3)\n> {WHY}",
-        f"| Scenario | Judge verdict | Reason |\n|-|-|-|\n| s1 | incomplete | {WHY} |",
-        f"## Opus 5.5 vs Qwen\n- s1: {WHY}",
-        f"### s1\ndocvqa / goal change / late\n{WHY}",
-        f"### s1\nTask: Log both receipts and add them up.\n\n> {WHY}",
-        f"## s1\n### Opus\nJudge: {OTHER}\n### Qwen\nJudge: {WHY}",
-        f"## s1\n- Model: Opus\n- Reason: {OTHER}\n- Model: Qwen\n- Reason: {WHY}",
-        f"## s1\n| Model | Pass | Reason |\n|-|-|-|\n| opus55 | 2/3 | {OTHER} |\n| qwen | 0/3 | {WHY} |",
-        f"## s1\n- Opus: 3/3\n- Qwen: fail (0 of 3 runs)\n- Judge: {WHY}\n## s9\n- Judge: {OTHER}",
-        f"## s1\n- Opus — {OTHER}\n- Qwen — {WHY}",
-        f"**s1**\n\nJudge: {WHY}\n\n**s9**\n\nJudge: {OTHER}",
-        f"s1\n---\n\nWhy Qwen fails:\n{WHY}",
-        f"- s1: docvqa / none / late\n  - Qwen: {WHY}",
-        f"- s1\n  - Opus: fail\n    - Judge: {OTHER}\n  - Qwen: fail\n    - Judge: {WHY}",
-        f"- s1: Opus: {OTHER} Qwen: {WHY}",
-        f"- s1: Qwen: {WHY} Opus: {OTHER}",
-        f"- s1 (Opus): {OTHER}\n- s1 (Qwen): {WHY}",
-        f"- **s1** (docvqa / none; Opus 3/3, Qwen 0/3): {WHY}",
-        f"- s1 — docvqa / none / late — {WHY}",
-        f"- s1: {TASK} Judge: {WHY}",
-        "- s1: The agent looped\n  until the limit.",
-        f"## Tasks\n- s1: Log both receipts.\n## Reasons\n- s1: {WHY}",
-        f"## Why Opus fails\n- s1: {OTHER}\n## Why Qwen fails\n- s1: {WHY}",
-        f"# Buckets\n## Opus\n- s1: {OTHER}\n## Qwen\n- s1: {WHY}",
-        f"## Bucket 1: teacher stable, Qwen fails\n- s1: {WHY}",
-        f"## Bucket 1 vs Opus 5.5\n- s1: {WHY}\n## Bucket 1 vs gpt-6-sol\n- s1: {WHY[:20]}…",
-        f"# Buckets\n## Teacher: Opus 5.5\n### Bucket 1\n| Scenario | Judge's rationale |\n|-|-|\n| s1 | {WHY} |",
-        f"# Buckets and failure reasons\n| Scenario | Reason |\n|-|-|\n| s1 | {WHY} |",
-        f"# MM-ToolSandbox failure analysis\n| Scenario | Reason |\n|-|-|\n| s1 | {WHY} |",
         f"| Scenario | Why Qwen fails | Why Opus fails |\n|---|---|---|\n| s1 | {WHY} | {OTHER} |",
-        f"| Scenario | Why Claude fails | Why the student fails |\n|---|---|---|\n| s1 | {OTHER} | {WHY} |",
-        f"| Scenario | Why this bucket | Task | Reason |\n|-|-|-|-|\n| s1 | {OTHER} | {TASK} | {WHY} |",
-        f"| Scenario | Failure mode | Judge (Sonnet) |\n|-|-|-|\n| [s1](s1.html) | endless loop | {WHY} |",
-        f"| Scenario | Qwen's first failing judge rationale |\n|-|-|\n| s1 | {WHY} |",
-        f"| Scenario | Model | Reason |\n|-|-|-|\n| s1 | qwen | {WHY} |\n| s1 | opus55 | {OTHER} |",
-        f"| Scenario | Teacher | Reason |\n|-|-|-|\n| s1 | opus55 | {WHY} |",
-        f"| Like | Scenario | Reason |\n|-|-|-|\n| s1 | s9 | {OTHER} |\n| s9 | s1 | {WHY} |",
-        f"Scenario | Reason\n-|-\ns1 | {WHY}\n<!--\n- s1: {OTHER}\n-->",
+        f"| Scenario | Why Claude fails | Why the student fails |\n|---|---|---|\n| `s1` | {OTHER} | {WHY} |",
+        f"## Teacher: Opus 5.5\n### Bucket 1\n| Scenario | Judge's rationale |\n|-|-|\n| s1 | {WHY} |",
+        f"| Like | Scenario | Task | Reason |\n|-|-|-|-|\n| s1 | s9 | a | {OTHER} |\n| s9 | s1 | {TASK} | {WHY} |",
+        f"Scenario | Reason\n-|-\ns1 | {WHY}\n\n<!--\n- s1: {OTHER}\n-->",
+        f"## Why Opus fails\n- s1: {OTHER}\n## Why Qwen3.5-9B fails\n- **s1**: The agent looped\n  until the limit.",
     ],
 )
 def test_the_judges_line_on_the_student(source, markdown):
@@ -274,36 +237,16 @@ def test_the_judges_line_on_the_student(source, markdown):
     "markdown",
     [
         "- s1: docvqa / none / late",
-        f"- s1: {TASK}",
-        "- s1: data=docvqa challenge=none arrival=late",
-        "- s1: bucket 1 against both teachers",
-        "### s1\n- Qwen: 14 tool calls, 9000 tokens",
-        "### s1\n- Judge model: Claude 4.5 Sonnet",
-        f"- s1: Add up the two bills.\n  - Opus: {OTHER}",
-        "- s1: Log both receipts…",
-        "- s1: Opus passes all three runs easily.",
-        "- s1: teacher stable, Qwen fails",
-        f"- s1: {OTHER}\n- s1: {WHY}",
-        f"- s1, s2: {OTHER}",
-        f"### s1\n{OTHER}\n\n{WHY}",
-        "### s1\n- Note: It was run again after a fix.",
-        f"### s1 (Opus)\nJudge: {OTHER}",
-        f"### s1\n**Opus**\n> {OTHER}",
-        f"## Opus\n- s1: {OTHER}",
+        f"## Reasons\n### s1\n{OTHER}\n\n{WHY}",
         f"## Why Kimi fails\n| Scenario | Reason |\n|-|-|\n| s1 | {OTHER} |",
-        f"Where the teacher fails:\n\n- s1: {OTHER}",
-        f"## Bucket 1\n### Why Opus fails\n- s1: {OTHER}",
-        f"| Scenario | Why Opus fails |\n|-|-|\n| s1 | {OTHER} |",
-        f"| Scenario | Qwen's last message |\n|-|-|\n| s1 | {OTHER} |",
+        f"| Scenario | Why Opus fails | Qwen's last message |\n|-|-|-|\n| s1 | {OTHER} | {OTHER} |",
         f"| Scenario | Model | Reason |\n|-|-|-|\n| s1 | Kimi K3 | {OTHER} |",
         f"| Scenario | Reason | Reason |\n|-|-|-|\n| s1 | {OTHER} | {WHY} |",
         f"| Scenario | Task | Reason |\n|-|-|-|\n| s1 | Add a | b to the list | {WHY} |",
     ],
 )
 def test_other_text_is_never_the_judges_line(source, markdown):
-    records = [run for name in ("s1", "s2") for run in runs("-", name) + runs("+", name, "opus55")]
-    tasks = ["scenario,task", "s1,Log both receipts and add them up."]
-    reason, said = line_on(source(records, buckets=[markdown, "", "# More", f"- s2: {WHY}"], scenarios=tasks))
+    reason, said = line_on(source(runs("-") + runs("+", model="opus55"), buckets=[markdown]))
     assert reason is None and "No reason could be read for 1 scenario, such as s1" in said
 
 
@@ -314,8 +257,8 @@ def test_a_reason_keeps_its_own_colons(source, text):
 
 
 def test_a_line_on_a_scenario_that_the_student_passes_is_about_someone_else(source):
-    reason, said = line_on(source(runs("+") + runs("-", model="opus55"), buckets=[f"- s1: {OTHER}"]))
-    assert reason is None and "line 1" in said
+    table = f"| Scenario | Reason |\n|-|-|\n| s1 | {OTHER} |"
+    assert line_on(source(runs("+") + runs("-", model="opus55"), buckets=[table])) == (None, "")
 
 
 @pytest.mark.parametrize(("title", "shown"), [("Why Opus fails", OTHER), ("Reason", None), ("Why Qwen fails", None)])

@@ -6,7 +6,7 @@ from statistics import median
 
 from release import RELEASE, ROOT, run_command, unpack_release
 
-ROUNDS = 3
+ROUNDS = 7
 IN_THE_RELEASE = "--stage sft --harness mm-toolsandbox --max-image-side 1024 --scenario-dir {replica}/scenarios/nominal"
 """The options with which the release makes what is now the default."""
 COMMANDS = {"The default TRL export": "export --to trl --image-dir {replica}/images", "`build`": "build"}

@@ -60,7 +60,9 @@ def main(folder: Path) -> None:
         python(*command, "export", source, "--to", "trl", *holdout, "--out", "sft")
         python("sft/train_sft.py", "--model_name_or_path", MODEL, *TRAINING.split(), *ON_A_CPU.split())
     for name, model in {"after": checkpoint, "before": MODEL}.items():
-        python(*command, "replay", source, "--like", "sft", "--model", model, *REPLAY.split(), "--out", name)
+        if not Path(name, ".finished").exists():
+            python(*command, "replay", source, "--like", "sft", "--model", model, *REPLAY.split(), "--out", name)
+            Path(name, ".finished").touch()
     python(*command, "score", source, "before", "after")
 
 

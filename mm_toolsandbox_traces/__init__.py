@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from .scoring.score import score as score
     from .sources.sample import SAMPLE as SAMPLE
     from .sources.sample import SAMPLE_IMAGES as SAMPLE_IMAGES
+    from .steps.lineage import record_training as record_training
     from .trace import Trace as Trace
     from .training.collator import Collator as Collator
     from .training.prompts import Prompt as Prompt
@@ -85,6 +86,7 @@ _HOMES = {
     "push": "publishing.push",
     "read_prompts": "training.prompts",
     "read_traces": "corpus",
+    "record_training": "steps.lineage",
     "replay": "scoring.replay",
     "report": "reporting.report",
     "reward": "scoring.reward",

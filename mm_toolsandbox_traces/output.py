@@ -1,33 +1,27 @@
-"""Write a folder so that it appears whole or not at all, and replaces only what we wrote.
+"""Write a folder so that it is never taken for whole before it is, and touch only the files that we wrote.
 
-The new folder is made in a hidden work folder beside the old one, and the two then change places.
+The new files are made in a hidden work folder inside it. Then the stamp says "unfinished", they are moved in one by
+one, and the stamp says that they are there. After a kill in between, the next writer finishes the moves.
 """
 
-import ctypes
-import errno
 import os
 import re
 import shutil
-import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import IO, Any
+from pathlib import Path, PurePath
+from typing import Any
 
+import msgspec
 import xxhash
-from filelock import FileLock
 
+from .locking import exclusive_folder
 from .problems import TraceError, UsageError
 from .sources.files import LocalFile
-from .sources.stamp import FORMAT_VERSION, STAMP_NAME, Stamp, is_inside, parse_stamp, stamp_bytes
+from .sources.stamp import FORMAT_VERSION, STAMP_NAME, Stamp, is_inside, parse_any_stamp, stamp_bytes
 
-_LOCK_NAME = "lock"
-_LOCKS_UNSUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
-# For Linux's `renameat2`.
-_AT_FDCWD = -100
-_RENAME_EXCHANGE = 2
+_WORK_FOLDER = ".mmts-work"
 
 _LONGEST_NAME = 120
 _UNSAFE_IN_NAME = r"[^A-Za-z0-9_.-]|^[.-]|\.$"  # the space in `a b`, the dash in `-a`, the dot in `.a` or `a.`
@@ -39,13 +33,14 @@ class Output:
     """A folder that is being written."""
 
     target: Path
-    """Where the folder will be. Until the block ends, the earlier one is still there."""
+    """Where the files will be. Until the block ends, the earlier ones are still there."""
     staging: Path
     """Where the files are until then."""
     previous: Stamp | None
     """The stamp of the earlier folder, if there is one."""
     details: dict[str, Any] = field(default_factory=dict)
     """Goes into the stamp."""
+    _written: list[str] = field(default_factory=list)
     _released: set[str] = field(default_factory=set)
 
     @property
@@ -63,6 +58,7 @@ class Output:
         if path.exists():
             raise TraceError(f"Two files in {self.target} would be called {name}. Rename one in the source.")
         path.parent.mkdir(parents=True, exist_ok=True)
+        self._written.append(name)
         return path
 
     def write(self, name: str, content: str | bytes) -> None:
@@ -73,44 +69,49 @@ class Output:
         path.write_bytes(content)
 
     def release(self, name: str) -> None:
-        """Let an earlier file go even if it was edited: its content is carried over, or the user said so."""
+        """Let one of our earlier files go even if it was edited: its content is carried over, or the user said so."""
+        if name not in self.earlier_files and os.path.lexists(self.target / name):
+            raise UsageError(f"{self.target / name} was not written by mmts, and would be replaced. Move it away.")
         self._released.add(name)
 
     def is_as_we_wrote_it(self, name: str) -> bool:
         """Tell whether a file of the earlier folder is ours, and was neither edited nor replaced by a link."""
-        path = self.target / name
-        if name not in self.earlier_files or path.is_symlink():
-            return False
-        return LocalFile.at(path).digest() == self.earlier_files[name]
+        return name in self.earlier_files and _digest(self.target / name) == self.earlier_files[name]
 
 
 @contextmanager
 def atomic_folder(out: str | os.PathLike[str], kind: str, *, update: bool = False) -> Iterator[Output]:
     """Write the folder `out` for the command `kind`. An exception in the block leaves it as it was.
 
-    Files that the user added or edited are kept. Our earlier files go, or with `update` only those that are
-    written again or released.
+    Files that the user added or edited are not touched. Our earlier files go, or with `update` only those that are
+    written again or released. Write last the file from which a user starts, such as a recipe: it arrives last.
     """
-    target = _replaceable_folder(out)
-    digest = xxhash.xxh3_64_hexdigest(os.fsencode(target))
-    work = target.with_name(f".mmts-{digest}.new")
-    aside = target.with_name(f".mmts-{digest}.old")
-    staging = work / "folder"
-    _check_can_be_folder(target)
-    with _exclusive_work_folder(work):
-        _put_back(aside, target)  # an earlier writer may have been killed between the two renames of `_swap`
-        output = Output(target, staging, previous_stamp(target, kind))
+    target = output_folder(out)
+    staging = target / _WORK_FOLDER / "new"
+    previous_stamp(target, kind)  # so that nothing is made in a folder that is not ours
+    with exclusive_folder(staging.parent):
+        previous = previous_stamp(target, kind)
+        if previous and previous.unfinished is not msgspec.UNSET:
+            _move_in(previous, staging, target, update=update)
+        output = Output(target, staging, previous)
+        shutil.rmtree(staging, ignore_errors=True)
         try:
-            _remove_folder(staging)
-            _remove_folder(aside)
             staging.mkdir()
             yield output
-            _complete(output, kind, update)
-            _swap(staging, target, aside)
-        finally:
-            _remove_folder(staging)
-            if target.exists():
-                _remove_folder(aside)
+            stamp = _unfinished_stamp(output, kind, update=update)
+            _put_stamp(stamp, staging, target)
+        except BaseException:
+            if previous_stamp(target, kind) == previous:  # or else the next writer needs the files
+                shutil.rmtree(staging, ignore_errors=True)
+            raise
+        _move_in(stamp, staging, target, update=update)
+
+
+def output_folder(out: str | os.PathLike[str]) -> Path:
+    """Return the absolute path of the folder that the user named."""
+    if not os.fspath(out):
+        raise UsageError("The output folder is an empty string. Name a folder.")
+    return Path(out).expanduser().resolve()
 
 
 def file_name(text: str) -> str:
@@ -127,204 +128,88 @@ def previous_stamp(target: Path, kind: str) -> Stamp | None:
 
     Raises `UsageError` if it holds anything but the output of the command `kind`.
     """
-    _check_can_be_folder(target)
-    if not target.exists():
-        return None
+    nearest = next(path for path in (target, *target.parents) if path.exists())
+    if not nearest.is_dir():
+        raise UsageError(f"{nearest} is a file. Name a folder.")
+    has_files = any(target.glob("[!.]*"))
     if not (target / STAMP_NAME).exists():
-        if any(not path.name.startswith(".") for path in target.iterdir()):
+        if has_files:
             raise UsageError(f"{target} holds files that mmts did not write. Name a new or empty folder.")
         return None
-    stamp = parse_stamp((target / STAMP_NAME).read_bytes(), str(target))
+    stamp = parse_any_stamp((target / STAMP_NAME).read_bytes(), str(target))
     if stamp.kind != kind:
         raise UsageError(f"{target} was written by `mmts {stamp.kind}`, not `mmts {kind}`. Name another folder.")
     return stamp
 
 
-def _replaceable_folder(out: str | os.PathLike[str]) -> Path:
-    """Return the absolute path of the folder, and raise `UsageError` if no other could take its place."""
-    if not os.fspath(out):
-        raise UsageError("The output folder is an empty string. Name a folder.")
-    target = Path(out).expanduser().resolve()
-    if Path.cwd().is_relative_to(target) or os.path.ismount(target):
-        raise UsageError(
-            f"{out} is a mount point or holds the working directory, so it cannot be replaced in one move. "
-            "Name a new folder inside it."
-        )
-    return target
-
-
-def _check_can_be_folder(target: Path) -> None:
-    """Raise `UsageError` if the path is a file, or would lie under one."""
-    nearest = next(path for path in (target, *target.parents) if path.exists())
-    if not nearest.is_dir():
-        raise UsageError(f"{nearest} is a file. Name a folder.")
-
-
-@contextmanager
-def _exclusive_work_folder(work: Path) -> Iterator[None]:
-    """Make the work folder, wait for any other writer, and remove it afterwards."""
-    with _lock(work):
-        work.mkdir(parents=True, exist_ok=True)
-        try:
-            yield
-        finally:
-            for path in work.iterdir():
-                if path.is_dir():
-                    _remove_folder(path)
-                elif path.name != _LOCK_NAME:
-                    path.unlink()
-            with suppress(OSError):  # from here on the folder may be the next writer's
-                (work / _LOCK_NAME).unlink(missing_ok=True)
-                work.rmdir()
-
-
-@contextmanager
-def _lock(work: Path) -> Iterator[None]:
-    """Keep other writers out of the work folder during the block.
-
-    The lock lies in that folder, as the one place that all writers share, whatever their user, machine or TMPDIR.
-    On Windows, and on a file system without locks, one in the temporary folder serves instead.
-    """
-    if sys.platform != "win32":
-        while True:
-            with _open_lock_file(work) as file, _flock(file) as is_locked:
-                if not is_locked:
-                    break
-                if _is_still_at(file, work / _LOCK_NAME):  # or else the writer before us has removed it
-                    yield
-                    return
-    owner = xxhash.xxh32_hexdigest(os.fsencode(os.path.expanduser("~")))  # noqa: PTH111 (never raises)
-    with FileLock(Path(tempfile.gettempdir(), f"mmts-{owner}{work.name}.lock")):
-        yield
-
-
-def _open_lock_file(work: Path) -> IO[bytes]:
-    """Make the work folder and open its lock file. Try again if another writer removes the folder in between."""
-    while True:
-        with suppress(FileExistsError):
-            work.mkdir(parents=True)
-        try:
-            return (work / _LOCK_NAME).open("ab")
-        except FileNotFoundError:
-            if work.is_symlink():  # a dead link would fail for ever
-                raise
-
-
-@contextmanager
-def _flock(file: IO[bytes]) -> Iterator[bool]:
-    """Wait for the file's lock, and hold it during the block. The value is False if the file system has no locks."""
-    import fcntl  # Windows lacks it
-
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX)
-    except OSError as error:
-        if error.errno not in _LOCKS_UNSUPPORTED:
-            raise
-        yield False
-        return
-    try:
-        yield True
-    finally:
-        fcntl.flock(file, fcntl.LOCK_UN)
-
-
-def _is_still_at(file: IO[bytes], path: Path) -> bool:
-    """Tell whether the path still leads to this open file."""
-    try:
-        return os.path.samestat(os.fstat(file.fileno()), path.stat())
-    except FileNotFoundError:
-        return False
-
-
-def _complete(output: Output, kind: str, update: bool) -> None:
-    """Link in what stays of the earlier folder, and write the stamp."""
-    ours = {name: LocalFile.at(path).digest() for name, path in _entries(output.staging) if path.is_file()}
-    earlier = output.earlier_files
-    for name, old in _entries(output.target):
-        if name == STAMP_NAME or name in output._released:
+def _unfinished_stamp(output: Output, kind: str, *, update: bool) -> Stamp:
+    """Settle which files come and which go. Raises `UsageError` if one of the user's is in the way."""
+    written = (name for name in output._written if (output.staging / name).exists())
+    new = {name: LocalFile.at(output.staging / name).digest() for name in written}
+    kept = {}
+    going = {}
+    for name, as_written in output.earlier_files.items():
+        is_released = name in output._released
+        if update and name not in new and not is_released:
+            kept[name] = as_written
             continue
-        new = output.staging / name
-        if _is_real_folder(old):
-            new.mkdir(parents=True, exist_ok=True)
-        elif name in ours:
-            _check_may_overwrite(old, earlier.get(name), ours[name])
-        elif update:
-            _link_or_copy(old, new)
-            if name in earlier:
-                ours[name] = earlier[name]
-        elif not output.is_as_we_wrote_it(name):
-            _link_or_copy(old, new)
-    stamp = Stamp(kind, FORMAT_VERSION, dict(sorted(ours.items())), output.details)
-    output.write(STAMP_NAME, stamp_bytes(stamp))
-    if output.target.exists():
-        shutil.copymode(output.target, output.staging)
+        digest = _digest(output.target / name)
+        if digest and digest != new.get(name) and (digest == as_written or is_released):
+            going[name] = digest
+    stamp = Stamp(kind, FORMAT_VERSION, kept | new, output.details, unfinished=going)
+    for name in new:
+        _check_way_is_free(output.target, name, stamp)
+    return stamp
 
 
-def _check_may_overwrite(old: Path, earlier_digest: str | None, new_digest: str) -> None:
-    """Raise `UsageError` unless the file is as we wrote it, or the same as the new one."""
-    if not old.is_file() or LocalFile.at(old).digest() not in (earlier_digest, new_digest):
+def _check_way_is_free(target: Path, name: str, stamp: Stamp) -> None:
+    """Raise `UsageError` unless the file's place is empty, or holds a file that has to go or is the same."""
+    for parent in PurePath(name).parents:
+        folder = target / parent
+        if folder.is_symlink() or folder.is_file():
+            raise UsageError(f"{folder} is in the way of the new files. Move it away.")
+    path = target / name
+    replaceable = {stamp.files[name], (stamp.unfinished or {}).get(name)} - {None}
+    if os.path.lexists(path) and _digest(path) not in replaceable:
         raise UsageError(
-            f"{old} was added or edited since mmts wrote the folder, and would be overwritten. "
+            f"{path} was added or edited since mmts wrote the folder, and would be overwritten. "
             "Move it away, or name another folder."
         )
 
 
-def _entries(folder: Path, prefix: str = "") -> Iterator[tuple[str, Path]]:
-    """Yield the name and the path of each file, link and empty folder, at any depth.
-
-    A folder that cannot be listed raises, so nothing in it is lost.
-    """
-    if not folder.exists():
-        return
-    for path in sorted(folder.iterdir()):
-        if _is_real_folder(path) and any(path.iterdir()):
-            yield from _entries(path, f"{prefix}{path.name}/")
-        else:
-            yield prefix + path.name, path
-
-
-def _is_real_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
-
-
-def _link_or_copy(old: Path, new: Path) -> None:
-    new.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        os.link(old, new, follow_symlinks=False)
-    except FileExistsError:
-        raise UsageError(f"{old} is in the way of the new files. Move it away.") from None
-    except (OSError, NotImplementedError):
-        shutil.copy2(old, new, follow_symlinks=False)
+def _move_in(stamp: Stamp, staging: Path, target: Path, *, update: bool) -> None:
+    """Do what an unfinished stamp says, and mark it as finished. After a kill, this can be done again."""
+    arriving = [name for name in stamp.files if (staging / name).exists()]
+    # A trainer reads no stamp, so it must not find old files beside new ones. An update's old files hold the user's
+    # runs, so each stays until the new one takes its place.
+    for name, digest in reversed((stamp.unfinished or {}).items()):
+        if not (update and name in stamp.files) and _digest(target / name) == digest:
+            (target / name).unlink()
+        if name not in stamp.files:
+            _remove_empty_parents(target, name)
+    for name in arriving:
+        _check_way_is_free(target, name, stamp)
+        if _digest(target / name) != stamp.files[name]:
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(staging / name, target / name)
+    stamp.unfinished = msgspec.UNSET
+    _put_stamp(stamp, staging, target)
+    shutil.rmtree(staging)
 
 
-def _swap(staging: Path, target: Path, aside: Path) -> None:
-    """Put the new folder in the place of the earlier one: in one move if possible, and otherwise by two renames."""
-    if target.exists():
-        if _try_exchange(staging, target):
-            return
-        target.rename(aside)
-    try:
-        staging.rename(target)
-    finally:
-        _put_back(aside, target)
+def _put_stamp(stamp: Stamp, staging: Path, target: Path) -> None:
+    staging.mkdir(exist_ok=True)
+    (staging / STAMP_NAME).write_bytes(stamp_bytes(stamp))
+    (staging / STAMP_NAME).replace(target / STAMP_NAME)
 
 
-def _try_exchange(first: Path, second: Path) -> bool:
-    """Let two folders change places in one move, as only Linux can. Return whether they did."""
-    if sys.platform != "linux":
-        return False
-    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
-    if renameat2 is None:
-        return False
-    status: int = renameat2(_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE)
-    return status == 0
+def _remove_empty_parents(target: Path, name: str) -> None:
+    with suppress(OSError):
+        for parent in list(PurePath(name).parents)[:-1]:
+            (target / parent).rmdir()
 
 
-def _put_back(aside: Path, target: Path) -> None:
-    """Restore the earlier folder, if it was moved aside and nothing took its place."""
-    if aside.exists() and not target.exists():
-        aside.rename(target)
-
-
-def _remove_folder(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
+def _digest(path: Path) -> str | None:
+    """Hash a plain file. Anything else has no hash, and nor has a file that is reached through a link."""
+    is_plain = path.is_file() and path.resolve() == path
+    return LocalFile.at(path).digest() if is_plain else None

@@ -1,7 +1,7 @@
 """A run, from one record of a full file or from all its rows in a per-step file."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from .jsontext import dumps
 from .reading.dialogue import Dialogue, FlatTurn
 from .records.entries import Entry
 from .trace import NO_LOSS, Row, Trace, scenario_of
-from .turns import Step, Turn, is_step_id, run_id, steps_of
+from .turns import Step, Turn, is_step_id, run_id, step_id, steps_of
 
 
 class StoredStep(NamedTuple):
@@ -47,6 +47,13 @@ class Run:
         """Hash all that the run's prompts are made from. Folders store this, so the rule must never change."""
         parts = [self.row[key] for key in ("system", "tools", "image", "conversations")]
         return xxhash.xxh3_64_hexdigest(dumps(parts).encode())
+
+    def tool_digests(self) -> dict[str, str]:
+        """Hash the tools, by the id of the record that states them: the run's, or each step's. Folders store this."""
+        texts = {self.id: self.row["tools"]}
+        if self.stored is not None:
+            texts = {step_id(self.id, number): step.tools for number, step in self.stored.items()}
+        return {name: xxhash.xxh3_64_hexdigest(text.encode()) for name, text in texts.items()}
 
     def trace(self, tools: str | None = None) -> Trace:
         """Make a new `Trace` of the whole run. `tools` is JSON text to read in place of the row's."""
@@ -84,6 +91,11 @@ def history_digests(turns: Iterable[Turn]) -> list[int]:
         else:
             hasher.update(dumps(turn.text).encode())
     return digests
+
+
+def first_changed(noted: Mapping[str, str], now: Mapping[str, str]) -> str | None:
+    """Return the first name that has one digest in `noted` and another in `now`."""
+    return next((name for name, digest in now.items() if noted.get(name, digest) != digest), None)
 
 
 class _Fingerprint(NamedTuple):

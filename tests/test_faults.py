@@ -33,7 +33,7 @@ def killed_at(moment, folder, work):
         touches = itertools.count()
 
         def hook(event, arguments):
-            is_touch = event in ("os.rename", "os.link", "shutil.rmtree") or (
+            is_touch = event in ("os.rename", "os.remove", "shutil.rmtree") or (
                 event == "open" and "w" in str(arguments[1])
             )
             if is_touch and str(folder) in str(arguments[0]) and next(touches) == moment:
@@ -59,7 +59,8 @@ def fails_on_a_full_disk(work, room):
 
 
 def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder): path.read_bytes() for path in files if ".mmts-work" not in path.parts}
 
 
 @pytest.fixture
@@ -129,7 +130,7 @@ def write(request, tmp_path):
     return write
 
 
-def test_output_is_old_or_new_after_a_kill_or_a_full_disk(write, tmp_path):
+def test_output_is_old_or_new_or_refused_after_a_kill_or_a_full_disk(write, tmp_path):
     out, saved = tmp_path / "work/out", tmp_path / "saved"
     write(1, out)()
     (out / "notes.json").write_text(json.dumps("mine"))
@@ -142,6 +143,10 @@ def test_output_is_old_or_new_after_a_kill_or_a_full_disk(write, tmp_path):
         shutil.copytree(saved, out)
         if not killed_at(moment, out.parent, again):
             break
-        assert contents(out) in (old, new)
+        if contents(out) not in (old, new):
+            with pytest.raises(mmts.TraceError, match="has not finished writing"):
+                mmts.validate(out)
+        again()
+        assert contents(out) == new and not (out / ".mmts-work").exists()
     assert moment > 4 and contents(out) == new != old
     assert list(out.parent.iterdir()) == [out]

@@ -2,11 +2,12 @@ import errno
 import os
 import sys
 from subprocess import PIPE, Popen
+from types import SimpleNamespace
 
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from mm_toolsandbox_traces import output
+from mm_toolsandbox_traces import locking
 from mm_toolsandbox_traces.output import atomic_folder, file_name
 
 
@@ -24,9 +25,9 @@ def read(folder):
     }
 
 
-@pytest.mark.parametrize("platform", ["linux", "other"])
+@pytest.mark.parametrize("platform", ["linux", "win32"])
 def test_our_old_files_go_and_the_users_stay(tmp_path, monkeypatch, platform):
-    monkeypatch.setattr(output.sys, "platform", platform)
+    monkeypatch.setattr(locking, "sys", SimpleNamespace(platform=platform))
     out = tmp_path / "out"
     write(out, {"a": "1", "old/b": "1", "c": "1"})
     (out / "c").write_text("edited")
@@ -54,17 +55,14 @@ def test_an_edited_or_added_file_is_never_overwritten(tmp_path, name):
     assert read(tmp_path / "out")[name] == "mine"
 
 
-def test_folders_that_are_not_ours(tmp_path, monkeypatch):
+def test_folders_that_are_not_ours(tmp_path):
     write(tmp_path / "export", {"a": "1"})
-    (tmp_path / "here").mkdir()
-    monkeypatch.chdir(tmp_path / "here")
     (tmp_path / "theirs/notes").mkdir(parents=True)
     for name, said in {
         "export": "mmts export",
         "export/a": "is a file",
         "export/a/b": "is a file",
         "theirs": "did not write",
-        "here": "working",
     }.items():
         with pytest.raises(mmts.TraceError, match=said):
             write(tmp_path / name, {}, "build")
@@ -118,3 +116,31 @@ def test_a_file_system_without_locks(tmp_path, monkeypatch):
     monkeypatch.setattr(fcntl, "flock", refuse)
     write(tmp_path / "out", {"a": "1"})
     assert read(tmp_path) == {"out/a": "1"}
+
+
+def test_what_is_not_ours_is_not_even_touched(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(".", {"a": "1", "shared/b": "1"})
+    for name in ("empty", ".git"):
+        (tmp_path / name).mkdir(mode=0o700)
+    (tmp_path / "shared/mine").write_text("mine")
+
+    def identities():
+        untouched = [(tmp_path / name).stat() for name in ("empty", ".git", "shared/mine")]
+        return [(each.st_ino, each.st_ctime_ns) for each in untouched], tmp_path.stat().st_ino
+
+    before = identities()
+    with atomic_folder(".", "export") as out:
+        out.write("a", "2")
+        (tmp_path / "meanwhile").write_text("saved")
+    assert identities() == before and read(tmp_path) == {"a": "2", "shared/mine": "mine", "meanwhile": "saved"}
+
+
+def test_nothing_is_deleted_or_written_through_a_link(tmp_path):
+    write(tmp_path / "out", {"data/a": "1"})
+    (tmp_path / "out/data").rename(tmp_path / "copy")
+    (tmp_path / "out/data").symlink_to(tmp_path / "copy")
+    with pytest.raises(mmts.TraceError, match="in the way"):
+        write(tmp_path / "out", {"data/a": "2"})
+    write(tmp_path / "out", {})
+    assert read(tmp_path / "copy") == {"a": "1"}

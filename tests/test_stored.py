@@ -37,15 +37,15 @@ def test_an_export_opens_and_can_be_written_again(stored):
     assert mmts.build(stored / "imported", stored / "built").configs["full"] == 2
 
 
-def test_a_replay_is_scored_and_resumed(stored, monkeypatch):
+def test_a_replay_is_scored_and_known_to_be_finished(stored, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     (scored,) = mmts.score(stored / "sums", stored / "replayed")["predictions"]
     assert (scored["steps"], scored["call_steps"], scored["action_match"]) == (8, 4, 0.5)
     # Every reply is saved, so the server of that time is not asked.
     url = json.loads((stored / "replayed/mmts.json").read_text())["details"]["settings"]["url"]
     then = {"reasoning": "served", "skip": "none,errors,loops,broken"}
-    done = mmts.replay(stored / "sums", url=url, model="invented_student", out=stored / "replayed", **then)
-    assert done.resumed == done.steps > done.asked == 0
+    with pytest.raises(mmts.UsageError, match="already has a reply for each"):
+        mmts.replay(stored / "sums", url=url, model="invented_student", out=stored / "replayed", **then)
 
 
 @pytest.mark.parametrize("stage", ["sft", "dpo"])
@@ -79,6 +79,17 @@ def test_an_export_gives_its_own_steps_and_prompts(stored, name, monkeypatch):
         done = mmts.replay(stored / "notes", like=stored / name, url=server.url, model="invented_student", **moved)
     lines = read_jsonl(done.path)
     sent = [{"id": line["id"], **request} for line, request in zip(lines, server.requests, strict=True)]
+    assert all(request.pop("max_tokens") for request in sent)
     assert sent == list(map(as_it_is_fixed, read_jsonl(stored / f"{name}_requests.jsonl")))
     (scored,) = mmts.score(stored / "notes", stored / f"{name}_replayed")["predictions"]
     assert (scored["steps"], scored["action_match"]) == (24, pytest.approx(1 / 3))
+
+
+@pytest.mark.parametrize("name", ["notes_sft", "notes_sft_harness"])
+def test_a_checkpoint_in_an_export_is_asked_for_its_held_out_steps(stored, name, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (checkpoint := stored / name / "checkpoints/sft").mkdir(parents=True)
+    with Server() as server:
+        done = mmts.replay(stored / "notes", url=server.url, model=checkpoint, out=stored / "again")
+    wanted = {request["id"] for request in read_jsonl(stored / f"{name}_requests.jsonl")}
+    assert {line["id"] for line in read_jsonl(done.path)} == wanted

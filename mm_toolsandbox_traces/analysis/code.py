@@ -70,6 +70,8 @@ def tree_words(code: Code) -> list[str]:
             words.append(f"{_called_name(node)}()")
         elif isinstance(node, ast.Attribute):
             words.append(f".{node.attr}")
+        elif isinstance(node, ast.Name) and hasattr(builtins, node.id) and node.id not in code.own_names:
+            words.append(node.id)
         elif not isinstance(node, ast.Name | ast.expr_context | ast.Module | ast.Expr):
             words.append(type(node).__name__)
     return words

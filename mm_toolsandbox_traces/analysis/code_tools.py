@@ -8,6 +8,7 @@ from ..trace import Trace
 from ..turns import Call, Tool, function_of
 from .code import Code, CodeCall, read_code
 
+CODE_ARGUMENT = "code"
 _RUNS_CODE = frozenset(("exec", "execute", "interpreter", "ipython", "python", "run"))
 # A word of a tool's name: `get` and `URL` in `getURL`, `notes` and `search` in `notes_search`.
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -23,7 +24,7 @@ def code_of(call: Call) -> Code | None:
     """Return the code that a call such as `execute_code` runs, or None for other calls and code that does not parse."""
     if isinstance(call.arguments, str) or name_words(call.name).isdisjoint(_RUNS_CODE):
         return None
-    text = call.arguments.get("code")
+    text = call.arguments.get(CODE_ARGUMENT)
     return read_code(text) if isinstance(text, str) else None
 
 

@@ -1,8 +1,11 @@
 """Tell whether two arguments have the same value, where the markup may have lost their types."""
 
+import math
+from collections.abc import Hashable
 from typing import Any
 
 from ..templates.qwen35 import printed, unprinted
+from ..turns import Call
 
 _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -48,3 +51,23 @@ def _is_equal(one: Any, other: Any) -> bool:
         return False
     are_both_nan = one != one and other != other
     return bool(one == other or are_both_nan)
+
+
+def value_key(value: Any) -> Hashable:
+    """Return a key that any two values share if `is_same_value` may hold, so that only those need be compared."""
+    return _frozen(unprinted(value) if isinstance(value, str) else value)
+
+
+def call_key(call: Call) -> Hashable:
+    """Return a key that any two calls share if they may be the same."""
+    if isinstance(call.arguments, str):
+        return call.name, call.arguments
+    return call.name, frozenset((name, value_key(value)) for name, value in call.arguments.items())
+
+
+def _frozen(value: Any) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((key, _frozen(each)) for key, each in value.items())
+    if isinstance(value, list):
+        return tuple(map(_frozen, value))
+    return printed(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -7,8 +7,9 @@ from collections.abc import Hashable, Iterable
 _FEWEST_WORDS_OF_PROSE = 3
 
 _WORD = r"\w+"
-_NUMBER = r"\d+(?:[-/.,:]\d+)*"  # 7, 18.40, 1,200, 09:45 or 2026-04-18
-_DECIMAL = r"\d+\.\d+"
+_MINUS = r"(?<![\w-])-[$€£]?"  # in -7 or -$7, but not in A-7
+_NUMBER = rf"(?:{_MINUS})?\d+(?:[-/.,:]\d+)*"  # 7, -18.40, 1,200, 09:45 or 2026-04-18
+_DECIMAL = r"\D*\d+\.\d+"
 _DATE_WORD = (
     r"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun|to|yester)day|tomorrow|"
     r"january|february|march|april|june|july|august|september|october|november|december)\b"

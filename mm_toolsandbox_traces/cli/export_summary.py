@@ -59,7 +59,7 @@ def say_summary(manifest: Manifest, out: Path) -> None:
             say(f"To train: {target.recipe.runner} {shlex.quote(str(out / done.files[-1]))}{target.recipe.options}")
             say(f"  Unless you name another model, that trains {qwen35.MODEL}, which needs a GPU.")
         if done.steps and done.steps.held_out:
-            say(f"To score: mmts replay SOURCE --like {shlex.quote(str(out))} --model CHECKPOINT --out DIR")
+            say("To score: mmts replay SOURCE --model CHECKPOINT --out DIR")
         if isinstance(target, ViewerFormat) and target.advice:
             say(target.advice.format(folder=shlex.quote(str(out / done.files[0]))))
 

@@ -32,22 +32,26 @@ def replay(
         str | None,
         Option("--like", metavar="EXPORT", help="Take the held-out steps of this export, with its options."),
     ] = None,
+    split: Annotated[
+        str | None, Option("--split", metavar="SIDE", help="holdout (the default), or train to sample for DPO.")
+    ] = None,
     samples: Annotated[
         int, Option("--samples", metavar="N", help="Replies for each step. 0 gives only the likelihood.")
     ] = 1,
     concurrency: Annotated[int, Option("--concurrency", metavar="N", help="Runs to send at once.")] = 8,
-    limit: Annotated[int | None, Option("--limit", metavar="N", help="Only the first N steps.")] = None,
+    limit: Annotated[int | None, Option("--limit", metavar="N", help="Only N steps, from all scenarios.")] = None,
     temperature: Annotated[float | None, Option("--temperature", metavar="T", help=_OWN_DEFAULT)] = None,
     top_p: Annotated[float | None, Option("--top-p", metavar="P", help=_OWN_DEFAULT)] = None,
     max_tokens: Annotated[
-        int | None, Option("--max-reply-tokens", metavar="N", help="The longest reply to ask for.")
+        int | None,
+        Option("--max-reply-tokens", metavar="N", help="The longest reply. Default: 2048, or 8192 with thinking."),
     ] = None,
     sampling_seed: Annotated[
         int | None, Option("--sampling-seed", metavar="N", help="The seed for sampling replies.")
     ] = None,
     thinking: Annotated[
         str,
-        Option("--thinking", metavar="MODE", help="auto (as the recorded step), on, off, or server (send nothing)."),
+        Option("--thinking", metavar="MODE", help="auto (as the training set), on, off, or server (send nothing)."),
     ] = "auto",
     extra_body: Annotated[
         str | None, Option("--extra-body", metavar="JSON", help='More keys for each request, such as {"top_k": 20}.')
@@ -65,11 +69,10 @@ def replay(
     bucket: options.BucketOption = None,
     teacher: options.TeacherOption = None,
     student: options.StudentOption = None,
-    holdout: Annotated[
-        float | None, Option("--holdout", metavar="FRACTION", help="Only the scenarios that `export` holds out.")
+    holdout_scenario: Annotated[
+        list[str] | None,
+        Option("--holdout-scenario", metavar="NAME", help="A held-out scenario. Repeat it for more."),
     ] = None,
-    holdout_scenario: options.HoldoutScenarioOption = None,
-    seed: options.SeedOption = None,
     image_dir: options.ImageDirOption = None,
     max_image_side: options.ImageSideOption = None,
     on_error: options.OnErrorOption = "raise",
@@ -77,9 +80,9 @@ def replay(
 ) -> None:
     """Ask a model for recorded steps, and save its replies.
 
-    The steps and their prompts are those of `export`: by default, the teachers' passed runs. Without
-    --url, the model runs here. With it, the traces and their images go to that server, and the key comes from
-    OPENAI_API_KEY. Run the same command again to resume.
+    A checkpoint is asked for the steps that its export held out. For other models, give it as --like.
+    Without --url, the model runs here. With it, the traces and their images go to that server, and the key comes from
+    MMTS_API_KEY. If a replay stops, run the same command again to resume.
     """
     keywords = options.given(locals(), "extra_body")
     opened = options.source_named(source, revision)
@@ -91,6 +94,9 @@ def replay(
         raise Exit(130) from None
     replies = f"{done.asked:,} new, {done.resumed:,} already saved, {done.errors:,} saved as an error"
     say(f"{counted(done.steps, 'step')}: {replies}.")
+    if done.sampling:
+        settings = ", ".join(f"{name} {value}" for name, value in done.sampling.items())
+        say(f"Sampled with {settings}. Where you set nothing, that is as vLLM samples.")
     say(f"To score: mmts score {shlex.quote(source)} {shlex.quote(str(done.path))}")
 
 

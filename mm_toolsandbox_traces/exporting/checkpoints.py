@@ -1,36 +1,19 @@
-"""Notice when a new holdout has scenarios that the checkpoints in the export's folder were trained on."""
+"""An export whose folder holds checkpoints is their record of training, so it is never replaced."""
 
-import os
-from collections.abc import Set
 from pathlib import Path
 
-import msgspec
-
-from ..problems import counted, warn
+from ..problems import UsageError
 
 CHECKPOINTS = "checkpoints"
 """The folder inside an export to which its recipe saves."""
+_SIGNS_OF_TRAINING = (f"{CHECKPOINTS}/*", "**/*.safetensors", "**/adapter_config.json", "**/trainer_state.json")
 
 
-class _EarlierExport(msgspec.Struct):
-    holdout_scenarios: frozenset[str]
-
-
-def seen_by_checkpoints(out: str | os.PathLike[str], holdout: Set[str]) -> Set[str]:
-    """Return the scenarios of a new holdout that the folder's earlier export did not keep from its checkpoints."""
-    folder = Path(out).expanduser()
-    if not (folder / CHECKPOINTS).is_dir():
-        return set()
-    try:
-        earlier = msgspec.json.decode((folder / "manifest.json").read_bytes(), type=_EarlierExport)
-    except (OSError, ValueError):
-        return holdout  # nothing shows that they were held out
-    return holdout - earlier.holdout_scenarios
-
-
-def warn_of_checkpoints(folder: Path, seen: Set[str]) -> None:
-    if seen:
-        warn(
-            f"The models in {folder / CHECKPOINTS} may have been trained on {counted(len(seen), 'scenario')} that "
-            f"this export now holds out, such as {min(seen)}. Train again before you score them on it."
-        )
+def check_has_no_checkpoint(folder: Path) -> None:
+    """Raise `UsageError` if a trainer has saved anything in the folder."""
+    for pattern in _SIGNS_OF_TRAINING:
+        for path in folder.glob(pattern):
+            raise UsageError(
+                f"A trainer has saved {path}, so {folder} is not replaced: it says what that model was trained on. "
+                "Name a new folder with --out."
+            )

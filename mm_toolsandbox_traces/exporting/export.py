@@ -16,7 +16,7 @@ from ..steps.options import Harness, Options, Reasoning, Stage, ToolListing
 from ..steps.plan import Plan, make_plan
 from ..training.examples import ExampleMaker
 from ..training.lengths import TokenCounter
-from .checkpoints import seen_by_checkpoints, warn_of_checkpoints
+from .checkpoints import check_has_no_checkpoint
 from .converting import Conversion, plan_as_stored
 from .formats import TARGETS
 from .formats.target import Target, TrainerFormat, ViewerFormat
@@ -65,7 +65,7 @@ def export(
         configs: One name or several. For a trainer they only choose models: by default the teachers, or all for
             `kto`. The default is `per_step` for `mmdu`, and `full` for a viewer.
         to: `llamafactory`, `trl`, `swift`, `mmdu`, `atif` or `hub-traces`.
-        out: The folder to write. An earlier export in it is replaced, and other files are kept.
+        out: The folder to write. An earlier export in it is replaced, unless it holds checkpoints.
         stage: For a trainer: `sft` (the default), `kto`, `dpo` or `grpo`.
         harness: `mm-toolsandbox` lays each prompt out as that benchmark sends it, and `none` as the records have it.
             By default, the first is for that benchmark's runs.
@@ -108,21 +108,21 @@ def export(
         job = Conversion(maker, target, copy_images=copy_images)
     plan = maker.plan
     manifest = _new_manifest(plan, to, maker.counter)
-    seen = seen_by_checkpoints(out, plan.holdout)
 
     with atomic_folder(out, "export") as output:
+        check_has_no_checkpoint(output.target)
         job.write(output, manifest)
         manifest.not_as_harness = maker.counts.not_as_harness
         errors = [problem for problem in plan.corpus.problems if problem.severity == "error"]
         manifest.skipped_records = list(dict.fromkeys(map(str, errors)))
         output.write("TERMS.md", _terms(plan, copy_images))
         output.write("manifest.json", dumps(asdict(manifest), indent=2) + "\n")
+        check_has_no_checkpoint(output.target)  # training may have started meanwhile
 
     maker.counts.announce(plan.corpus.problems)
     _warn_of_gaps(manifest)
     if isinstance(job, TrainingExport):
         job.announce()
-    warn_of_checkpoints(output.target, seen)
     return manifest
 
 
@@ -176,7 +176,8 @@ def _warn_of_gaps(manifest: Manifest) -> None:
             "are, relative to MM-ToolSandbox's data/ folder. Work from that folder, or give it as --image-dir."
         )
     for name, done in manifest.configs.items():
-        if manifest.holdout_scenarios and not done.rows_holdout:
+        has_holdout = done.steps.held_out if done.steps else done.rows_holdout
+        if manifest.holdout_scenarios and not has_holdout:
             warn(
                 f"{name} has no row in the held-out scenarios, so {done.files[1]} is empty. "
                 "Try another --seed, or other scenarios."

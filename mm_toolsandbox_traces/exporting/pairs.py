@@ -62,7 +62,7 @@ def pairs(planned: PlannedRun, predictions: Predictions, maker: ExampleMaker) ->
                 continue
         if misfits and not found:
             maker.count_misfit(step_id(planned.run.id, number), misfits[0])
-        elif not found:
+        elif not found and not planned.is_held_out:
             maker.counts.skipped["no_pair"] += 1
         for chosen, rejected in found:
             chosen.chat.changes.update(rejected.chat.changes)

@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 import shlex
+from functools import partial
 from pathlib import PurePath
 
 import jinja2
@@ -11,12 +12,13 @@ import jinja2
 from ..jsontext import dumps
 from ..output import Output
 from ..sources.sample import SAMPLE_NOTICE
+from ..steps.lineage import LINEAGE_NAME
 from ..steps.plan import Plan
 from ..templates import qwen35
 from .checkpoints import CHECKPOINTS
 from .formats.target import Recipe
 from .manifest import Manifest
-from .serving import vllm_options
+from .serving import is_merged, vllm_command
 
 _LORA_LEARNING_RATES = {"sft": "1.0e-4", "kto": "5.0e-6", "dpo": "5.0e-6", "grpo": "5.0e-6"}
 """The same in every trainer. YAML reads such a number only if it has a point."""
@@ -47,7 +49,9 @@ def write_recipe(output: Output, recipe: Recipe, manifest: Manifest, plan: Plan)
         thinks=plan.thinks,
         reply_tokens=_REPLY_TOKENS_WITH_THINKING if plan.thinks else _REPLY_TOKENS,
         serving=[*manifest.notes, *manifest.serving],
-        vllm_options=vllm_options(plan),
+        vllm_command=partial(vllm_command, plan),
+        is_merged=is_merged(plan),
+        lineage_name=LINEAGE_NAME,
         for_other_families=FOR_OTHER_FAMILIES,
         learning_rate=_LORA_LEARNING_RATES[stage],
         holdout=bool(done.rows_holdout),

@@ -21,10 +21,19 @@ _TOOL_NOTES = {
 def serving_notes(plan: Plan) -> list[str]:
     """Say how to serve the trained model, so that it meets the prompts that it was trained on."""
     notes = [_HISTORY_NOTES[str(plan.options.reasoning)]] if plan.thinks else []
-    return [*notes, _TOOL_NOTES[plan.options.tools], f"vllm serve CHECKPOINT {vllm_options(plan)}"]
+    command = vllm_command(plan, "CHECKPOINT") if is_merged(plan) else vllm_command(plan, "BASE", "ADAPTER")
+    return [*notes, _TOOL_NOTES[plan.options.tools], command]
 
 
-def vllm_options(plan: Plan) -> str:
-    """Return the options of `vllm serve` for Qwen3.5, with the set's thinking mode as the server's default."""
-    mode = dumps({"enable_thinking": plan.thinks})
-    return f"{qwen35.VLLM_OPTIONS} --default-chat-template-kwargs {shlex.quote(mode)}"
+def is_merged(plan: Plan) -> bool:
+    """Tell whether the adapter may be merged. The other stages make updates so small that bfloat16 rounds most away."""
+    return plan.options.stage == "sft"
+
+
+def vllm_command(plan: Plan, model: str, adapter: str | None = None) -> str:
+    """Return the command that serves the model, or its adapter, under the name `student`. Both are shell words."""
+    naming = "--served-model-name student"
+    if adapter:
+        naming = f"--served-model-name base --enable-lora --lora-modules student={adapter}"
+    mode = shlex.quote(dumps({"enable_thinking": plan.thinks}))
+    return f"vllm serve {model} {naming} {qwen35.VLLM_OPTIONS} --default-chat-template-kwargs {mode}"

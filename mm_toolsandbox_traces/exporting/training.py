@@ -7,7 +7,8 @@ from contextlib import closing
 from ..output import Output
 from ..problems import UsageError, counted, warn
 from ..scoring.predictions import Predictions
-from ..steps.like import HeldOutRun, held_out_run, holdout_note
+from ..steps.like import export_record, held_out_run
+from ..steps.lineage import LINEAGE_NAME, HeldOutRun, lineage_bytes
 from ..steps.plan import PlannedRun
 from ..training.examples import Example, ExampleMaker
 from ..training.lengths import percentiles
@@ -38,6 +39,7 @@ class TrainingExport:
         self._trained_by_model: Counter[str] = Counter()
         self._held_out_runs: list[HeldOutRun] = []
         self._held_out_scenarios: set[str] = set()
+        self._trained_scenarios: set[str] = set()
 
     def write(self, output: Output, manifest: Manifest) -> None:
         """Write the rows and the recipe, and add what was done to the manifest."""
@@ -59,8 +61,8 @@ class TrainingExport:
         manifest.choices = list(plan.choices)
         manifest.serving = serving_notes(plan)
         manifest.notes = list(self._target.notes.get(self._stage, ()))
-        if plan.holdout:
-            output.details["holdout"] = holdout_note(plan, self._held_out_runs)
+        record = export_record(plan, self._trained_scenarios, self._held_out_runs)
+        output.write(LINEAGE_NAME, lineage_bytes([record]))
         write_recipe(output, self._target.recipe, manifest, plan)
 
     def announce(self) -> None:
@@ -92,6 +94,8 @@ class TrainingExport:
             self._lengths.append(example.size.longest)
             if not planned.is_held_out:
                 self._cost.add(example.size.processed, example.size.with_loss)
+        if planned.is_held_out and self._stage == "dpo":  # a step is scored whether or not it has a pair
+            steps = set(planned.steps)
         verdict = planned.run.verdict
         if steps and planned.is_held_out:
             self._steps.held_out += len(steps)
@@ -99,6 +103,7 @@ class TrainingExport:
             self._held_out_scenarios.add(verdict.scenario)
         elif steps:
             self._trained_by_model[verdict.model] += len(steps)
+            self._trained_scenarios.add(verdict.scenario)
 
     def _complete(self, done: ConfigManifest) -> None:
         """Fill in the counts that are known only after the last row."""

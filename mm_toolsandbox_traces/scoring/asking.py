@@ -13,7 +13,7 @@ from ..jsontext import Json
 from ..problems import RecordFault, TraceError, UsageError, reason_of
 from ..steps.context import Context
 from ..steps.plan import PlannedRun
-from ..templates.messages import prompt_tools, request_messages, template_options
+from ..templates.messages import TEMPLATE_OPTIONS, prompt_tools, request_messages, template_options
 from ..turns import step_id
 from .local import LocalModel
 from .pool import Request, RequestPool
@@ -22,8 +22,6 @@ from .prompt_check import PromptCheck
 from .server import Server
 
 Thinking = Literal["auto", "on", "off", "server"]
-
-_TEMPLATE_OPTIONS = "chat_template_kwargs"
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Sampling:
         if self.thinking != "server":
             thinks = context.thinks if self.thinking == "auto" else self.thinking == "on"
             options = template_options(thinks=thinks, keeps_reasoning=context.keeps_reasoning)
-            keys[_TEMPLATE_OPTIONS] = options | keys.get(_TEMPLATE_OPTIONS, {})
+            keys[TEMPLATE_OPTIONS] = options | keys.get(TEMPLATE_OPTIONS, {})
         if self.seed is not None:
             keys["seed"] = self.seed + sample
         return keys
@@ -72,7 +70,6 @@ def ask_server(
     # The longest runs start first, or one of them would be left to finish alone.
     jobs = sorted(progress.jobs, key=lambda job: count_samples(job[1]), reverse=True)
     RequestPool(server, save).ask([requests(planned, wanted) for planned, wanted in jobs], concurrency)
-    check.announce()
 
 
 def ask_local_model(model: LocalModel, sampling: Sampling | None, progress: Progress) -> None:
@@ -83,9 +80,17 @@ def ask_local_model(model: LocalModel, sampling: Sampling | None, progress: Prog
                 for sample in wanted[number]:
                     line = {"id": step_id(planned.run.id, number), "sample": sample}
                     if sampling and "error" not in figures:
-                        keys = sampling.of(planned.contexts.of(number), sample)
-                        line |= model.reply(planned, number, keys.pop(_TEMPLATE_OPTIONS, {}), keys)
+                        line |= _reply(model, planned, number, sampling.of(planned.contexts.of(number), sample))
                     progress.save(line | figures)
+
+
+def _reply(model: LocalModel, planned: PlannedRun, number: int, keys: Json) -> Json:
+    try:
+        return model.reply(planned, number, keys.get(TEMPLATE_OPTIONS, {}), keys)
+    except UsageError:
+        raise
+    except TraceError as error:
+        return {"error": reason_of(error)}
 
 
 def _likelihoods(model: LocalModel, planned: PlannedRun, group: list[int]) -> dict[int, Json]:

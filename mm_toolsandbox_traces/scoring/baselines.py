@@ -10,6 +10,8 @@ from .matching import match
 
 FLOORS = ("always_speak", "most_common_call", "repeat_last_call")
 CEILING = "other_passing_run"
+MOST_OTHER_RUNS = 32
+"""The ceiling takes so many runs of a scenario, so that its time is linear in the runs."""
 
 _SPEECH = Step(text=".")
 

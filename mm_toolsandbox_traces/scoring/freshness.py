@@ -13,7 +13,7 @@ import xxhash
 from ..images.folders import ImageFolders
 from ..jsontext import dumps
 from ..problems import RecordFault, UsageError
-from ..runs import Run, history_digests
+from ..runs import Run, first_changed, history_digests
 from ..sources.files import LocalFile
 from ..sources.source import Source
 from ..steps.plan import PlannedRun
@@ -30,6 +30,8 @@ class Asked(msgspec.Struct):
     """The digest of the history and the recorded reply, by the step's id."""
     images: dict[str, str] = {}
     """The digest of the original file, by its path in the records."""
+    tools: dict[str, str] = {}
+    """The `Run.tool_digests` of all the runs."""
 
     @classmethod
     def about(cls, runs: Iterable[PlannedRun], folders: ImageFolders) -> "Asked":
@@ -37,6 +39,7 @@ class Asked(msgspec.Struct):
         paths: set[str] = set()
         for planned in runs:
             asked.runs[planned.run.id] = planned.run.digest()
+            asked.tools |= planned.run.tool_digests()
             digests = _step_digests(planned.run.id, planned.trace)
             asked.steps |= {name: digests[name] for name in (step_id(planned.run.id, n) for n in planned.steps)}
             paths.update(path for step in planned.trace.steps[: max(planned.steps) + 1] for path in step.images)
@@ -44,26 +47,28 @@ class Asked(msgspec.Struct):
         return asked
 
     def merged(self, later: "Asked") -> "Asked":
-        return Asked(self.runs | later.runs, self.steps | later.steps, self.images | later.images)
+        return Asked(
+            self.runs | later.runs, self.steps | later.steps, self.images | later.images, self.tools | later.tools
+        )
 
     def check_run(self, run: Run, trace: Trace, place: Path, *, is_same_source: bool) -> None:
         """Raise `UsageError` if the run is not the one that was asked about.
 
-        Another source may hold only a part of a run, or spell it differently, so there only the steps count.
+        Another source may hold only a part of a run, or spell it differently. There the steps and tools count.
         """
         digests = _step_digests(run.id, trace)
-        has_other_steps = _first_changed(self.steps, digests) is not None
+        changed = first_changed(self.steps, digests) or first_changed(self.tools, run.tool_digests())
         is_other_run = is_same_source and self.runs.get(run.id) not in (None, run.digest())
-        if has_other_steps or is_other_run:
+        if changed or is_other_run:
             raise _stale(f"The run {run.id}", place)
 
     def check_runs(self, now: "Asked", place: Path) -> None:
-        changed = _first_changed(self.runs, now.runs)
+        changed = first_changed(self.runs, now.runs)
         if changed is not None:
             raise _stale(f"The run {changed}", place)
 
     def check_images(self, now: Mapping[str, str], place: Path) -> None:
-        changed = _first_changed(self.images, now)
+        changed = first_changed(self.images, now)
         if changed is not None:
             raise _stale(f"The image {changed[:200]}", place)
 
@@ -94,10 +99,6 @@ def _step_digests(run: str, trace: Trace) -> dict[str, str]:
         images += step.images
         digests[step_id(run, number)] = xxhash.xxh3_64_hexdigest(dumps([trace.system, history, images]).encode())
     return digests
-
-
-def _first_changed(noted: Mapping[str, str], now: Mapping[str, str]) -> str | None:
-    return next((name for name, digest in now.items() if noted.get(name, digest) != digest), None)
 
 
 def _stale(what: str, place: Path) -> UsageError:

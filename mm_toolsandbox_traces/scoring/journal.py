@@ -12,7 +12,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from ..jsontext import dumps, loads
-from ..output import previous_stamp
+from ..output import output_folder, previous_stamp
 from ..problems import Problem, RecordFault, TraceError, UsageError
 from ..records.framing import MAX_RECORD_BYTES, frames
 from ..sources.encoding import is_plain_utf8
@@ -22,6 +22,8 @@ from ..steps.options import Options
 from .freshness import Asked
 from .predictions import FILE_NAME, Predictions, asked_in, read_predictions
 
+_FOLLOW_FROM_OTHERS = ("holdout", "seed")
+"""The setting `holdout_scenarios` says what these two come to."""
 _LINE_START = b'{"id"'
 
 
@@ -56,11 +58,10 @@ def open_journal(
 ) -> Iterator[Journal]:
     """Open a replay's folder, new or to go on with.
 
-    A folder that holds replies is refused if the settings, a run or an image have changed since it was begun.
+    A folder that holds replies is refused if the settings, a run or an image have changed since it was begun. So is
+    one that has every reply: the server may have another model under the same name by now.
     """
-    if not os.fspath(out):
-        raise UsageError("The output folder is an empty string. Name a folder.")
-    folder = Path(out).expanduser().resolve()
+    folder = output_folder(out)
     previous_stamp(folder, "replay")
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -77,6 +78,7 @@ def open_journal(
             earlier = asked_in(stamp.details, path)
             earlier.check_runs(asked, folder)
             earlier.check_images(asked.images, folder)
+            _check_lacks_a_reply(lines, asked, settings["samples"], folder)
             asked = earlier.merged(asked)
         details = {"settings": settings, "invented": invented, **msgspec.structs.asdict(asked)}
         write_whole(folder / STAMP_NAME, stamp_bytes(Stamp("replay", FORMAT_VERSION, {}, details)))
@@ -117,10 +119,19 @@ def _is_half_a_line(data: bytes) -> bool:
     return False
 
 
+def _check_lacks_a_reply(lines: list[Any], asked: Asked, samples: int, folder: Path) -> None:
+    saved = {(str(line.get("id")), str(line.get("sample"))) for line in lines if isinstance(line, dict)}
+    if all((step, str(sample)) in saved for step in asked.steps for sample in range(samples or 1)):
+        raise UsageError(
+            f"{folder} already has a reply for each of these steps. Score it, or name a new folder (--out) to ask "
+            "the model again."
+        )
+
+
 def _check_settings(earlier: dict[str, Any], settings: dict[str, Any], folder: Path) -> None:
     advice = "Name another folder (--out), or run the same command as before."
     noted = earlier | Options.from_json(earlier | {"max_tokens": None}).step_settings()
     for name, value in settings.items():
         before = noted.get(name, value)  # an earlier release noted fewer settings
-        if before != value:
+        if before != value and name not in _FOLLOW_FROM_OTHERS:
             raise UsageError(f"{folder} holds replies for {name} = {dumps(before)}, not {dumps(value)}. {advice}")

@@ -1,7 +1,11 @@
 """A model that runs in this process, with `transformers`: its replies, and how likely it finds the recorded ones."""
 
 import inspect
+import math
+import sys
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime, timezone
 from itertools import groupby
 from pathlib import Path
@@ -9,19 +13,22 @@ from typing import Any
 
 from ..images.image_file import upright_image
 from ..images.paths import ImagePaths
-from ..jsontext import Json, loads
-from ..problems import UsageError
+from ..jsontext import Json
+from ..problems import TraceError, UsageError
+from ..steps.lineage import base_of_adapter
 from ..steps.plan import PlannedRun
+from ..templates.messages import TEMPLATE_OPTIONS
 from ..templates.sequences import ChatRenderer
 from ..training.collator import Collator
 from ..training.examples import training_row
 from ..training.labels import IGNORED
+from ..training.lengths import context_length
 from .predictions import Likelihood
 
-DEFAULT_REPLY_TOKENS = 2048
-"""A model in a loop would otherwise write until its context is full."""
-
+_AS_VLLM = {"temperature": 1.0, "top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
+"""vLLM samples so, but for those of these keys that the model's generation_config.json has."""
 _HOW_TO_INSTALL = "Run `pip install transformers torch torchvision peft accelerate` (the extra `local`), or give --url."
+_DIVERGED = "The model computes NaN for this step. Its training may have diverged."
 _POSITIONS_AT_ONCE = 256
 """Of these, the logits are held in float32."""
 
@@ -37,10 +44,22 @@ class LocalModel:
         self._torch = torch
         self._processor, self._model = _load(name, token, has_gpu=torch.cuda.is_available())
         self._tokenizer = getattr(self._processor, "tokenizer", self._processor)
-        self._collator = Collator(self._processor)
+        self._context = context_length(self._processor, self._model.config)
+        self._collator = Collator(self._processor, max_tokens=sys.maxsize)  # the context is checked here
         self._renderer = ChatRenderer(self._processor)
         self._image_paths = image_paths
         self._stop_ids = self._find_stop_ids()
+        stated = self._model.generation_config.to_diff_dict()
+        self._usual = {key: stated.get(key, value) for key, value in _AS_VLLM.items()}
+        self._model.generation_config = type(self._model.generation_config)()  # vLLM ignores its other keys
+
+    def sampling(self, keys: Mapping[str, Any]) -> Json:
+        """Return the settings for `generate`, given the keys of a request. Raises `UsageError` for a server's key."""
+        own = {key: value for key, value in keys.items() if key not in ("seed", "max_tokens", TEMPLATE_OPTIONS)}
+        for key in own:
+            if not hasattr(self._model.generation_config, key):
+                raise UsageError(f"transformers has no option {key!r}. Take it out of --extra-body, or give --url.")
+        return self._usual | own
 
     def likelihoods(self, planned: PlannedRun, numbers: Sequence[int]) -> dict[int, Likelihood]:
         """Return the likelihood of each of these steps. Steps that share a training row are read in one pass."""
@@ -50,6 +69,7 @@ class LocalModel:
             row = training_row(planned, context, group) | {"images": self._images(context.images)}
             for sequence in self._renderer.render(context.chat(group)):
                 batch = self._collator([row | {"loss": sequence.steps}])
+                self._room_after(batch["input_ids"].shape[1] - 1)
                 found |= zip(sequence.steps, self._likelihoods_in(batch), strict=True)
         return found
 
@@ -65,9 +85,15 @@ class LocalModel:
         )
         if "seed" in sampling:
             self._torch.manual_seed(sampling["seed"])
-        with self._torch.inference_mode():
-            output = self._model.generate(**self._on_device(inputs), **self._generation_options(sampling))
         prompt_tokens = inputs["input_ids"].shape[1]
+        longest = min(sampling["max_tokens"], self._room_after(prompt_tokens))
+        with self._running():
+            try:
+                output = self._model.generate(
+                    **self._on_device(inputs), **self._generation_options(sampling), max_new_tokens=longest
+                )
+            except (ValueError, TypeError) as error:
+                raise UsageError(f"transformers refuses a setting: {_first_words(error)} Correct it.") from None
         tokens = output[0, prompt_tokens:].tolist()
         has_stopped = tokens[-1] in self._stop_ids
         return {
@@ -82,12 +108,14 @@ class LocalModel:
         places = (labels != IGNORED).nonzero()[:, 0]
         cross_entropy = self._torch.nn.functional.cross_entropy
         losses: list[float] = []
-        with self._torch.inference_mode():
+        with self._running():
             logits = self._logits_at(self._on_device(batch), places - 1)
             wanted = labels[places].to(logits.device)
             for start in range(0, len(places), _POSITIONS_AT_ONCE):
                 part = slice(start, start + _POSITIONS_AT_ONCE)
                 losses += cross_entropy(logits[part].float(), wanted[part], reduction="none").tolist()
+        if not all(map(math.isfinite, losses)):
+            raise TraceError(_DIVERGED)
         # Within a stretch, a place less its count is constant.
         stretches = groupby(enumerate(places.tolist()), lambda pair: pair[1] - pair[0])
         for _, stretch in stretches:
@@ -99,15 +127,34 @@ class LocalModel:
             return self._model(**inputs, use_cache=False, logits_to_keep=places).logits[0]
         return self._model(**inputs, use_cache=False).logits[0, places]
 
-    def _generation_options(self, sampling: Mapping[str, Any]) -> Json:
-        """Translate a request's keys for `generate`. What is left out is as the model's own settings have it."""
-        options = {key: value for key, value in sampling.items() if key not in ("seed", "max_tokens")}
-        options["max_new_tokens"] = sampling.get("max_tokens", DEFAULT_REPLY_TOKENS)
-        if options.get("temperature") == 0:
-            options |= {"do_sample": False, "temperature": None, "top_p": None}
-        elif "temperature" in options or "top_p" in options:
-            options = {"do_sample": True} | options
+    def _generation_options(self, keys: Mapping[str, Any]) -> Json:
+        """Translate a request's keys for `generate`."""
+        options = {"do_sample": True} | self.sampling(keys)
+        if options["temperature"] == 0:
+            options |= {"do_sample": False, "temperature": None, "top_p": None, "top_k": None, "min_p": None}
+        elif options["top_k"] == -1:  # vLLM's other word for no limit
+            options["top_k"] = 0
         return {"eos_token_id": self._stop_ids, "pad_token_id": self._stop_ids[0]} | options
+
+    def _room_after(self, tokens: int) -> int:
+        """Return how many more tokens fit in the model's context. Raises `TraceError` if none does."""
+        if tokens >= self._context:
+            raise TraceError(f"The step has over {tokens:,} tokens, and the model's context is {self._context:,}.")
+        return self._context - tokens
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """Run the model in the block. Too little memory stops the replay, and NaN is the error of one step."""
+        try:
+            with self._torch.inference_mode():
+                yield
+        except self._torch.OutOfMemoryError:
+            advice = "Run the same command on a larger GPU to go on, or give --url for a server."
+            raise UsageError(f"The GPU has too little memory for a step. {advice}") from None
+        except RuntimeError as error:
+            if "probability tensor" not in str(error):
+                raise
+            raise TraceError(_DIVERGED) from None
 
     def _find_stop_ids(self) -> list[int]:
         stated = self._model.generation_config.eos_token_id
@@ -137,35 +184,39 @@ def local_name(name: str) -> str:
 
 
 def _load(name: str, token: str | bool | None, *, has_gpu: bool) -> tuple[Any, Any]:
-    """Return the processor and the model. An adapter is merged into its base model."""
+    """Return the processor and the model. An adapter stays unmerged, because a merge rounds small updates away."""
     try:
         import transformers  # optional
 
         access = {"token": token, "trust_remote_code": False}
-        base = _base_of_adapter(name, token) or name
+        base = base_of_adapter(name, token) or name
         has_own_processor = base == name or transformers.utils.has_file(name, "tokenizer_config.json", token=token)
         processor = transformers.AutoProcessor.from_pretrained(name if has_own_processor else base, **access)
         takes_images = hasattr(processor, "tokenizer")
         loader = transformers.AutoModelForImageTextToText if takes_images else transformers.AutoModelForCausalLM
         placing = {"dtype": "auto", "device_map": "auto"} if has_gpu else {"dtype": "float32"}
-        model = loader.from_pretrained(base, **placing, **access)
+        model, report = loader.from_pretrained(base, **placing, **access, output_loading_info=True)
+        if report["missing_keys"]:
+            raise ValueError(f"It lacks weights, such as {min(report['missing_keys'])}.")
         if base != name:
-            import peft  # optional
-
-            model = peft.PeftModel.from_pretrained(model, name, token=token).merge_and_unload()
+            model = _with_adapter(model, name, token)
     except ImportError as error:
         raise UsageError(f"Cannot load {name}: {_first_words(error)} {_HOW_TO_INSTALL}") from None
-    except (OSError, ValueError) as error:
-        advice = "Give a model's repo id or folder, or --url for a model that a server runs."
+    except Exception as error:  # each library has errors of its own for a damaged file
+        advice = "Give the repo id or the folder of a whole model, or --url for a model that a server runs."
         raise UsageError(f"Cannot load {name}: {_first_words(error)} {advice}") from None
     return processor, model.eval()
 
 
-def _base_of_adapter(name: str, token: str | bool | None) -> str | None:
-    from transformers.utils import find_adapter_config_file  # optional
+def _with_adapter(model: Any, name: str, token: str | bool | None) -> Any:
+    import peft  # optional
 
-    file = find_adapter_config_file(name, token=token)
-    return None if file is None else str(loads(Path(file).read_bytes())["base_model_name_or_path"])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Found missing adapter keys")  # or else the base model would be scored
+        adapted = peft.PeftModel.from_pretrained(model, name, token=token)
+    if adapted.active_peft_config.is_prompt_learning:
+        raise ValueError("It tunes a prompt, and replay takes only adapters that change layers, as LoRA does.")
+    return adapted.get_base_model()
 
 
 def _first_words(error: Exception) -> str:

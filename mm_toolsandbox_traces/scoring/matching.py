@@ -1,11 +1,11 @@
 """Compare a reply with the step that it should have been."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ..analysis.likeness import likeness
-from ..analysis.values import is_same_value
+from ..analysis.values import call_key, is_same_value, value_key
 from ..turns import Call, Step, Tool, declared_types, has_broken_call, without_optional_nulls
 
 _T = TypeVar("_T")
@@ -84,7 +84,7 @@ def _count_same_calls(wanted: Sequence[Call], got: Sequence[Call], tools: Sequen
             return False
         return _count_same_arguments(wanted_arguments, got_arguments, tools) == len(wanted_arguments)
 
-    return _count_pairs(wanted, got, is_same)
+    return _count_pairs(wanted, got, call_key, is_same)
 
 
 def _count_same_arguments(wanted: Sequence[_Argument], got: Sequence[_Argument], tools: Sequence[Tool]) -> int:
@@ -94,15 +94,22 @@ def _count_same_arguments(wanted: Sequence[_Argument], got: Sequence[_Argument],
         json_types = declared_types(tools, wanted_argument.tool, wanted_argument.name)
         return is_same_value(wanted_argument.value, got_argument.value, json_types)
 
-    return _count_pairs(wanted, got, is_same)
+    return _count_pairs(wanted, got, lambda each: (each.tool, each.name, value_key(each.value)), is_same)
 
 
-def _count_pairs(wanted: Sequence[_T], got: Sequence[_T], is_same: Callable[[_T, _T], bool]) -> int:
-    """Count the wanted items that have their like in `got`, in any order. Each item is in one pair at most."""
-    unpaired = list(got)
+def _count_pairs(
+    wanted: Sequence[_T], got: Sequence[_T], key: Callable[[_T], Hashable], is_same: Callable[[_T, _T], bool]
+) -> int:
+    """Count the wanted items that have their like in `got`, in any order. Only items with one `key` are compared."""
+    unpaired = defaultdict(list)
+    for candidate in got:
+        unpaired[key(candidate)].append(candidate)
+    pairs = 0
     for item in wanted:
-        for position, candidate in enumerate(unpaired):
+        candidates = unpaired[key(item)]
+        for position, candidate in enumerate(candidates):
             if is_same(item, candidate):
-                del unpaired[position]
+                del candidates[position]
+                pairs += 1
                 break
-    return len(got) - len(unpaired)
+    return pairs

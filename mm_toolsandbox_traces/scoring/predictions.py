@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -62,6 +62,11 @@ class Predictions:
     stated_steps: dict[str, int] = field(default_factory=dict)
     """The `step` of each line that has one, by its id."""
 
+    def unanswered(self, steps: Iterable[str]) -> list[str]:
+        """Return those of the steps that lack one of the lines that the replay asks for."""
+        samples = range(self.settings.get("samples") or 1)
+        return [name for name in steps if any(sample not in self.steps.get(name, {}) for sample in samples)]
+
     def check_ids(self, known: Collection[str], source: str) -> None:
         """Raise `TraceError` if the file names a step that is not among those known."""
         unknown = [name for name in self.steps if name not in known]
@@ -119,9 +124,10 @@ def asked_in(details: Mapping[str, Any], path: Path) -> Asked:
 
 
 def _reply_limit(settings: Mapping[str, Any]) -> object:
-    """Return the most tokens that a replay allowed a reply, or None."""
+    """Return the most tokens that a replay allowed a reply. One of release 0.3.0 may have set no limit."""
     extra_body = settings.get("extra_body") or {}
-    return extra_body.get("max_completion_tokens") or extra_body.get("max_tokens") or settings.get("max_tokens")
+    stated = extra_body.get("max_completion_tokens") or extra_body.get("max_tokens") or settings.get("max_tokens")
+    return settings.get("reply_limit") or stated
 
 
 def _read_line(data: bytes | RecordFault, reply_limit: object) -> tuple[str, int, Any, Prediction]:

@@ -27,6 +27,8 @@ class Replay:
     """The replies that the file had already."""
     errors: int = 0
     """The requests among both that the server or the model refused."""
+    sampling: Json | None = None
+    """Without a server: the settings with which the replies were sampled."""
 
 
 class Progress:

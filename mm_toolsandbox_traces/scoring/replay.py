@@ -2,28 +2,40 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, get_args
 
 from ..jsontext import Json
 from ..problems import OnError, UsageError
 from ..records.opening import open_source_or_dataset
 from ..sources.source import SourceLike
+from ..steps.asked import Split, plan_to_ask
 from ..steps.counts import SelectionCounts
-from ..steps.like import plan_like, refuses_what_contradicts_like
-from ..steps.options import Harness, Options, Reasoning, ToolListing
-from ..steps.plan import Plan, PlannedRun, make_plan
+from ..steps.lineage import lineage_of
+from ..steps.options import Harness, Reasoning, ToolListing
+from ..steps.plan import Plan, PlannedRun
 from .asking import Sampling, Thinking, ask_local_model, ask_server
 from .freshness import Asked
 from .journal import open_journal
+from .keys import is_openai
 from .local import LocalModel, local_name
 from .progress import Progress, Replay
 from .server import Server
 
+_REPLY_TOKENS = 2048
+_REPLY_TOKENS_WITH_THINKING = 8192
+_LIMIT_KEYS = ("max_tokens", "max_completion_tokens")
+"""Every server but OpenAI's takes the first."""
+_SET_BY_REPLAY = {"n": "Use --samples.", "model": "Use --model."} | dict.fromkeys(
+    ("stream", "messages", "tools"), "Leave it out."
+)
 
-@refuses_what_contradicts_like("max_tokens")
+
 def replay(
     source: SourceLike | Any,
     configs: str | Sequence[str] | None = None,
@@ -32,6 +44,7 @@ def replay(
     model: str | os.PathLike[str],
     out: str | os.PathLike[str],
     like: str | os.PathLike[str] | None = None,
+    split: Split | None = None,
     samples: int = 1,
     concurrency: int = 8,
     limit: int | None = None,
@@ -45,7 +58,7 @@ def replay(
     harness: Harness | None = None,
     scenario_dir: str | os.PathLike[str] | None = None,
     reasoning: Reasoning | None = None,
-    tools: ToolListing = "discovered",
+    tools: ToolListing | None = None,
     skip: str | Iterable[str] | None = None,
     passed: bool = False,
     failed: bool = False,
@@ -54,8 +67,7 @@ def replay(
     bucket: str | int | Iterable[str | int] | None = None,
     teacher: str | None = None,
     student: str | None = None,
-    holdout: float | Iterable[str] | None = None,
-    seed: int = 0,
+    holdout: Iterable[str] | None = None,
     image_dir: str | os.PathLike[str] | None = None,
     max_image_side: int | None = None,
     on_error: OnError = "raise",
@@ -63,9 +75,10 @@ def replay(
     token: str | bool | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Replay:
-    """Give each chosen step's context to a model, and save the replies for `score`. The same call again resumes.
+    """Give each chosen step's context to a model, and save the replies for `score`. An unfinished replay resumes.
 
-    With `url`, the traces and their images go to that server, and the key comes from `OPENAI_API_KEY`. Without it, the
+    A checkpoint is asked for the steps that its export held out, and for none that it was trained on.
+    With `url`, the traces and their images go to that server, and the key comes from `MMTS_API_KEY`. Without it, the
     model runs here, and each line also has the likelihood of the recorded reply.
     The arguments that are not listed here are those of `export`.
 
@@ -74,30 +87,34 @@ def replay(
         model: What the server calls the model. Without `url`: a repo id, a checkpoint or a LoRA adapter.
         out: The folder for `predictions.jsonl`.
         like: An export. Exactly its held-out steps are asked for, with its context and image options.
+        split: `train` asks for the steps that are trained on, as sampling for DPO does. The default is `holdout`.
         samples: How many replies to ask for each step. Without `url`, 0 gives only the likelihoods.
         concurrency: How many runs to send to a server at once. The steps of one run go in order.
-        limit: Only the first so many steps.
-        temperature: As `top_p` and `max_tokens` (the longest reply): the server's or the model's own if left out.
+        limit: Only so many steps, taken from all the scenarios in turn.
+        temperature: As `top_p`: the server's own if left out, and without a server what vLLM would use.
+        max_tokens: The longest reply. By default 2,048 tokens, or 8,192 with thinking.
         sampling_seed: The server's seed for sample 0. Each further sample gets the next.
-        thinking: `auto` turns it on where the recorded step has reasoning, as in training. `server` sends nothing.
+        thinking: `auto` is the mode of the training set. `on` and `off` set it, and `server` sends nothing.
         extra_body: More keys for each request, such as `{"top_k": 20}`.
         timeout: The seconds to wait for one reply.
-        holdout: Only the held-out scenarios: their names, or a fraction to draw with `seed`.
+        holdout: In place of `like`: the names of the held-out scenarios.
         progress: Called with the replies so far and their total.
     """
-    options = Options.from_arguments(locals() | {"max_tokens": None})  # here max_tokens limits the reply
+    arguments = locals() | {"max_tokens": None}  # here max_tokens limits the reply
     _check_arguments(samples, concurrency, limit, thinking, is_local=url is None)
     _check_request_options(temperature, top_p, max_tokens, timeout, extra_body)
     server = None if url is None else Server(url, timeout)
     model = os.fspath(model)
+    is_served_name = server is not None and not Path(model).is_dir()
+    lineage = [] if is_served_name else lineage_of(model, token=token)
     opened = open_source_or_dataset(source, revision=revision, token=token)
-    if like is None:
-        plan = make_plan(opened, options, needs_images=True)
-    else:
-        plan = plan_like(opened, like, options, needs_images=True)
+    plan = plan_to_ask(opened, arguments, lineage, needs_images=True)
     runs = _runs_to_ask(plan, limit)
 
     limits = {"temperature": temperature, "top_p": top_p, "max_tokens": max_tokens}
+    keys = {key: value for key, value in limits.items() if value is not None} | (extra_body or {})
+    limit_key, reply_limit = _reply_limit(keys, runs, thinking, url)
+    keys = {key: value for key, value in keys.items() if key not in _LIMIT_KEYS} | {limit_key: reply_limit}
     settings = {
         "source": plan.source.name,
         "configs": plan.options.configs,
@@ -108,19 +125,34 @@ def replay(
         "samples": samples,
         "sampling_seed": sampling_seed,
         "thinking": thinking,
+        "split": "train" if split == "train" else None,
         **plan.options.step_settings(),
-        "holdout_scenarios": sorted(plan.holdout),  # a fraction draws other ones once the source has grown
+        "holdout_scenarios": sorted(plan.holdout),
+        "reply_limit": reply_limit,
     }
-    keys = {key: value for key, value in limits.items() if value is not None} | (extra_body or {})
     sampling = Sampling(keys, thinking, sampling_seed)
     asked = Asked.about(runs, plan.image_paths.files.folders)
     with open_journal(out, settings, asked, plan.source.is_invented) as journal:
         so_far = Progress(runs, max(samples, 1), journal, progress)
         if server:
-            ask_server(server, model, sampling, plan.image_paths, so_far, concurrency)
-        elif any(wanted for _, wanted in so_far.jobs):
-            ask_local_model(LocalModel(model, token, plan.image_paths), sampling if samples else None, so_far)
-        return so_far.finish()
+            with closing(server):
+                ask_server(server, model, sampling, plan.image_paths, so_far, concurrency)
+            return so_far.finish()
+        local = LocalModel(model, token, plan.image_paths)
+        sampled_with = local.sampling(keys) if samples else None
+        ask_local_model(local, sampling if samples else None, so_far)
+        return replace(so_far.finish(), sampling=sampled_with)
+
+
+def _reply_limit(keys: Json, runs: list[PlannedRun], thinking: Thinking, url: str | None) -> tuple[str, int]:
+    """Return the key and the value of the limit on a reply. One is always sent, or a cut could go unseen."""
+    thinks = thinking in ("on", "server")
+    if thinking == "auto":
+        thinks = runs[0].contexts.of(runs[0].steps[0]).thinks
+    usual = _REPLY_TOKENS_WITH_THINKING if thinks else _REPLY_TOKENS
+    older, newer = _LIMIT_KEYS
+    takes_newer = url is not None and (newer in keys or is_openai(url))
+    return newer if takes_newer else older, keys.get(newer) or keys.get(older) or usual
 
 
 def _check_arguments(samples: int, concurrency: int, limit: int | None, thinking: str, *, is_local: bool) -> None:
@@ -144,23 +176,30 @@ def _check_request_options(
         raise UsageError(f"--max-reply-tokens cannot be {max_tokens!r}. Give a whole number from 1.")
     if not (isinstance(timeout, Real) and 0 < float(timeout) < math.inf):
         raise UsageError(f"--timeout cannot be {timeout!r}. Give a number of seconds, such as 600.")
+    for key in _SET_BY_REPLAY.keys() & (extra_body or {}).keys():
+        raise UsageError(f"--extra-body cannot hold {key!r}, which replay decides itself. {_SET_BY_REPLAY[key]}")
     if not isinstance((extra_body or {}).get("chat_template_kwargs", {}), dict):
         raise UsageError("chat_template_kwargs in --extra-body is not an object. To send none, add --thinking server.")
 
 
 def _runs_to_ask(plan: Plan, limit: int | None) -> list[PlannedRun]:
-    """Return the plan's runs, or with a holdout only the held-out ones, up to `limit` steps in all."""
+    """Return the plan's runs, with up to `limit` steps in all."""
     counts = SelectionCounts()
-    runs = []
-    remaining = limit
-    for planned in list(counts.usable(plan.runs(held_out_only=bool(plan.holdout)))):
-        runs.append(replace(planned, steps=planned.steps[:remaining]))
-        if remaining is not None:
-            remaining -= len(planned.steps)
-            if remaining <= 0:
-                break
+    runs = list(counts.usable(plan.runs()))
     plan.image_paths.check()
     if not runs:
         raise counts.nothing_left()
     counts.announce(plan.corpus.problems)
-    return runs
+    return runs if limit is None else _spread(runs, limit)
+
+
+def _spread(runs: list[PlannedRun], limit: int) -> list[PlannedRun]:
+    """Keep `limit` steps: the first of each scenario, then the second of each, and so on."""
+    so_far: Counter[str] = Counter()
+    ranked = []
+    for position, planned in enumerate(runs):
+        for _ in planned.steps:
+            so_far[planned.run.verdict.scenario] += 1
+            ranked.append((so_far[planned.run.verdict.scenario], position))
+    kept = Counter(position for _, position in sorted(ranked)[:limit])
+    return [replace(runs[position], steps=runs[position].steps[:count]) for position, count in sorted(kept.items())]

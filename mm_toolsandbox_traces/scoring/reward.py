@@ -7,22 +7,22 @@ from ..jsontext import dumps, loads
 from ..problems import RecordFault, UsageError
 from ..reading.parsing import parse_reply
 from ..turns import Call, Step, Tool, function_of
-from .matching import Match, match
+from .matching import match
 
 _WHICH_ROWS = "Train on the rows of `--stage grpo`."
 
 
 def reward(completions: Sequence[Any], reference: Sequence[str] | None = None, **columns: Any) -> list[float]:
-    """A reward function for GRPO in TRL and ms-swift: 1 for each reply that `score` counts as right, else 0.
+    """A reward function for GRPO in TRL and ms-swift: 1 for each reply that is exactly right, else 0.
 
-    A reply is right if it makes exactly the reference's calls, or if both only speak. One that was cut off earns 0, if
-    the keyword `is_truncated` or `finish_reason` says so. Each is a list with a value for each completion.
+    A reply is right if it makes the reference's calls, or, where that only speaks, says the same. One that was cut off
+    earns 0, if the keyword `is_truncated` or `finish_reason` says so. Each is a list with a value for each completion.
 
     Args:
         completions: Raw texts, or lists of messages whose last is the reply.
         reference: The column of that name from `export --stage grpo`, with a value for each completion.
     """
-    return [found.exact for found in _matches(completions, reference, columns)]
+    return [float(similarity == 1) for similarity in graded_reward(completions, reference, **columns)]
 
 
 def graded_reward(completions: Sequence[Any], reference: Sequence[str] | None = None, **columns: Any) -> list[float]:
@@ -31,18 +31,15 @@ def graded_reward(completions: Sequence[Any], reference: Sequence[str] | None = 
     It is called as `reward` is. It gives part of the reward for a call that is nearly right, and none for speech that
     has nothing in common with the reference's.
     """
-    return [found.similarity for found in _matches(completions, reference, columns)]
-
-
-def _matches(completions: Sequence[Any], references: Sequence[str] | None, columns: Mapping[str, Any]) -> list[Match]:
-    if references is None or len(references) != len(completions):
+    if reference is None or len(reference) != len(completions):
         raise UsageError(f"The reward needs a `reference` for each completion. {_WHICH_ROWS}")
-    matches = []
-    for position, (completion, reference) in enumerate(zip(completions, references, strict=True)):
-        step, tools = _read_reference(reference)
-        reply = completion[-1] if isinstance(completion, list) and completion else completion
-        matches.append(match(step, None if _is_cut_off(columns, position) else parse_reply(reply, tools), tools))
-    return matches
+    rewards = []
+    for position, (completion, recorded) in enumerate(zip(completions, reference, strict=True)):
+        step, tools = _read_reference(recorded)
+        message = completion[-1] if isinstance(completion, list) and completion else completion
+        reply = None if _is_cut_off(columns, position) else parse_reply(message, tools)
+        rewards.append(match(step, reply, tools).similarity)
+    return rewards
 
 
 def _is_cut_off(columns: Mapping[str, Any], position: int) -> bool:

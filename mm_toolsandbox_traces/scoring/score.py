@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations
+from itertools import combinations, islice
 from statistics import fmean
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..sources.source import Source, SourceLike
 from ..steps.selection import runs_to_score
 from ..trace import Trace
 from ..turns import Call, Step, Tool, split_step_id, step_id
-from .baselines import Baselines, PassedRun
+from .baselines import MOST_OTHER_RUNS, Baselines, PassedRun
 from .freshness import image_digests, is_same_source
 from .matching import Match, is_unparsable, match
 from .predictions import FILE_NAME, Prediction, Predictions, read_predictions
@@ -59,6 +59,8 @@ def score(
         raise UsageError("Give each file of predictions as an argument of its own: score(source, before, after).")
     corpus = Corpus(open_source_or_dataset(source, revision=revision, token=token), on_error)
     files = [with_step_ids(read_predictions(path), corpus.source) for path in predictions]
+    for file in files:
+        _check_is_a_test(file)
     _check_images(files, corpus.source)
     recorded = _read_source(corpus, files)
     corpus.keep_verdict_problems()
@@ -75,6 +77,18 @@ def score(
         ],
         "note": _PROXY,
     }
+
+
+def _check_is_a_test(file: Predictions) -> None:
+    """Refuse half a replay, since the steps that fail to finish are the hard ones. Warn of one of trained steps."""
+    lacking = file.unanswered(file.asked.steps)
+    if lacking:
+        raise UsageError(
+            f"The replay in {file.path.parent} is unfinished: {len(lacking):,} of its {len(file.asked.steps):,} steps "
+            f"lack a reply, such as {lacking[0]}. Run the same `mmts replay` again, until it ends."
+        )
+    if file.settings.get("split") == "train":
+        warn(f"{file.path} was made with --split train, so its rates are of steps that are trained on.")
 
 
 def _check_images(files: list[Predictions], source: Source) -> None:
@@ -109,8 +123,8 @@ def _score_file(file: Predictions, recorded: _Recorded, source: Source) -> dict[
     scored = {}
     for run, trace in runs:
         file.asked.check_run(run, trace, file.path, is_same_source=is_same_source(file.settings, source))
-        others = [other for other in recorded.passed.get(run.verdict.scenario, ()) if other.id != run.id]
-        baseline_replies = baselines.replies(trace.steps, others, trace.tools)
+        others = (other for other in recorded.passed.get(run.verdict.scenario, ()) if other.id != run.id)
+        baseline_replies = baselines.replies(trace.steps, list(islice(others, MOST_OTHER_RUNS)), trace.tools)
         for number, step in _predicted_steps(file, run, trace):
             name = step_id(run.id, number)
             of_samples = _score_step(name, run.verdict, step, trace.tools, list(file.steps[name].values()))

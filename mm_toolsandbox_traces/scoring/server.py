@@ -1,19 +1,31 @@
 """Ask an OpenAI-compatible server for one reply, and say what each kind of failure means."""
 
-import os
 import re
+import time
+from contextlib import suppress
+from datetime import datetime, timezone
+from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..problems import TraceError, UsageError
+import httpx2
 
-KEY_VARIABLE = "OPENAI_API_KEY"
+from ..jsontext import dumps
+from ..problems import TraceError, UsageError
+from .keys import KEY_VARIABLE, credentials_for
+
 RETRIES = 5
+_FIRST_WAIT_SECONDS = 0.5
+"""Each further retry waits twice as long, unless the server says how long."""
+_LONGEST_WAIT_SECONDS = 600
+"""If the server asks for more, the step is left for the next call."""
 
 _ENDPOINT = "/chat/completions"
 _LONGEST_COMPLAINT = 1000
 _CONNECT_SECONDS = 10
+_NO_CONNECTION = (httpx2.ConnectError, httpx2.ConnectTimeout)
+_TOO_SLOW = (httpx2.ReadTimeout, httpx2.WriteTimeout)
 _TRY_AGAIN = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
 _BAD_REQUEST = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
 _BAD_KEY = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
@@ -34,23 +46,20 @@ class Server:
     """A client of one server. The key never appears in its errors."""
 
     def __init__(self, url: str, timeout: float) -> None:
-        try:
-            import openai  # optional
-        except ImportError:
-            raise UsageError("replay needs the OpenAI client. Run `pip install openai` (the extra `replay`).") from None
         _check_url(url)
         self.url = url.rstrip("/")
-        self._key = _read_key()
-        self._openai = openai
-        self._client = openai.OpenAI(
-            base_url=self.url,
-            api_key=self._key or "none",
-            max_retries=0,
-            timeout=openai.Timeout(timeout, connect=_CONNECT_SECONDS),
+        self._key, headers = credentials_for(url)
+        self._client = httpx2.Client(
+            headers={"Content-Type": "application/json", **headers},
+            timeout=httpx2.Timeout(timeout, connect=_CONNECT_SECONDS),
+            limits=httpx2.Limits(max_connections=None),
         )
         self._timeout = timeout
         self._was_reached = False
         self._has_replied = False
+
+    def close(self) -> None:
+        self._client.close()
 
     def ask(self, body: dict[str, Any]) -> dict[str, Any]:
         """Send one request, and return the keys of its line of predictions: `message` with its figures, or `error`.
@@ -58,36 +67,36 @@ class Server:
         Raise `ServerFailed` if asking again later may help, and another `TraceError` if no step can get a reply.
         """
         try:
-            answer = self._post(body)
-        except self._openai.APIStatusError as error:
-            complaint = self._without_key(str(error.body or error.message))
-            return self._refusal(error.status_code, complaint[:_LONGEST_COMPLAINT])
-        except self._openai.APIConnectionError as error:
+            response = self._post(dumps(body).encode(errors="replace"))
+        except httpx2.RequestError as error:
             raise self._no_answer(error) from None
-        except (ValueError, RecursionError):  # it is not JSON
+        if not response.is_success:
+            return self._refusal(response.status_code, self._without_key(response.text)[:_LONGEST_COMPLAINT])
+        try:
+            answer = response.json()
+        except (ValueError, RecursionError):
             answer = None
         return self._read_completion(answer)
 
-    def _post(self, body: dict[str, Any]) -> Any:
-        """Post the request once, and with the client's retries if the failure may pass.
-
-        A reply that took too long would do so again, and a server that was never reached has a wrong URL. The typed
-        method of the client is not used: it walks every message, which takes longer than a quick reply.
-        """
-        try:
-            return self._client.post(_ENDPOINT, body=body, cast_to=object)
-        except self._openai.APIConnectionError as error:
-            is_wrong_url = _could_not_connect(error) and not self._was_reached
-            if is_wrong_url or self._took_too_long(error):
-                raise
-        except self._openai.APIStatusError as error:
-            if not _is_temporary(error.status_code):
-                raise
-        self._was_reached = True
-        return self._client.post(_ENDPOINT, body=body, cast_to=object, options={"max_retries": RETRIES - 1})
+    def _post(self, data: bytes) -> httpx2.Response:
+        """Post the request, and again for as long as a failure may pass."""
+        for retry in range(RETRIES):
+            wait = _FIRST_WAIT_SECONDS * 2**retry
+            try:
+                response = self._client.post(self.url + _ENDPOINT, content=data)
+            except httpx2.RequestError as error:
+                is_wrong_url = isinstance(error, _NO_CONNECTION) and not self._was_reached
+                if is_wrong_url or isinstance(error, _TOO_SLOW):  # a reply that took too long would do so again
+                    raise
+            else:
+                self._was_reached = True
+                wait = _retry_after(response.headers) or wait
+                if not _is_temporary(response.status_code) or wait > _LONGEST_WAIT_SECONDS:
+                    return response
+            time.sleep(wait)
+        return self._client.post(self.url + _ENDPOINT, content=data)
 
     def _read_completion(self, answer: Any) -> dict[str, Any]:
-        self._was_reached = True
         try:
             choice = answer["choices"][0]
             message = dict(choice["message"])
@@ -108,36 +117,28 @@ class Server:
 
     def _no_answer(self, error: Exception) -> TraceError:
         """Explain a failed connection. If the server has never answered, the call is likely at fault."""
-        cause = self._without_key(str(error.__cause__ or error))
-        if self._took_too_long(error):
-            return ServerFailed(
-                f"A reply took over {self._timeout:g} seconds. Raise --timeout, or set --max-reply-tokens."
-            )
-        if not _could_not_connect(error):
+        cause = self._without_key(str(error))
+        if isinstance(error, _TOO_SLOW):
+            return ServerFailed(f"A reply took over {self._timeout:g} seconds. Raise --timeout.")
+        if not isinstance(error, _NO_CONNECTION):
             return ServerFailed(f"{self.url} still drops the connection after {RETRIES} retries: {cause}.")
         if self._was_reached:
             return TraceError(f"{self.url} no longer answers: {cause}. Start it, and run the same command again.")
         return UsageError(f"No answer from {self.url}: {cause}. Check --url, and that the server runs.")
 
-    def _took_too_long(self, error: Exception) -> bool:
-        return isinstance(error, self._openai.APITimeoutError) and not _could_not_connect(error)
-
     def _refusal(self, status: int, complaint: str) -> dict[str, Any]:
         """Return the `error` of a line if the server refuses only this step. For any other status, raise."""
-        self._was_reached = True
         if status in _BAD_REQUEST and _WRONG_SETUP.search(complaint):
             advice = "Start the server with a tool parser. If it refuses chat_template_kwargs, add --thinking server."
-            raise UsageError(f"{self.url} answers {status}: {complaint} {advice}") from None
+            raise UsageError(f"{self.url} answers {status}: {complaint} {advice}")
         if status in _BAD_REQUEST and not _WRONG_MODEL.search(complaint):
             return {"error": f"{status}: {complaint}"}
         if status in _BAD_KEY:
-            raise UsageError(f"{self.url} refuses the key ({status}): {complaint} Set {KEY_VARIABLE}.") from None
+            raise UsageError(f"{self.url} refuses the key ({status}): {complaint} Set {KEY_VARIABLE}.")
         if _is_temporary(status):
-            raise ServerFailed(
-                f"{self.url} still answers {status} after up to {RETRIES} retries: {complaint}"
-            ) from None
+            raise ServerFailed(f"{self.url} still answers {status} after up to {RETRIES} retries: {complaint}")
         advice = "Check --model, and --url: most end in /v1."
-        raise UsageError(f"{self.url} answers {status}: {complaint} {advice}") from None
+        raise UsageError(f"{self.url} answers {status}: {complaint} {advice}")
 
     def _without_key(self, text: str) -> str:
         if not self._key:
@@ -162,17 +163,15 @@ def _is_plain_web_address(url: str) -> bool:
     return parts.scheme in ("http", "https") and bool(has_host) and url.isprintable() and not may_hold_a_secret
 
 
-def _read_key() -> str:
-    """Return the key from the environment, or an empty string if there is none."""
-    key = os.environ.get(KEY_VARIABLE, "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise UsageError(f"{KEY_VARIABLE} holds a character that no key has. Set it again.")
-    return key
-
-
-def _could_not_connect(error: Exception) -> bool:
-    """Tell whether no connection was made at all: the cause is then a `ConnectError` or a `ConnectTimeout`."""
-    return type(error.__cause__).__name__.startswith("Connect")
+def _retry_after(headers: httpx2.Headers) -> float | None:
+    """Return the seconds that the server asks to wait, given as a number, as a date, or in OpenAI's milliseconds."""
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["Retry-After-Ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["Retry-After"]))
+    with suppress(KeyError, ValueError, TypeError):
+        return max(0.0, (parsedate_to_datetime(headers["Retry-After"]) - datetime.now(timezone.utc)).total_seconds())
+    return None
 
 
 def _is_temporary(status: int) -> bool:

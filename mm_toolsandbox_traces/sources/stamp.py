@@ -22,10 +22,20 @@ class Stamp(msgspec.Struct):
     """The hash of each file as we wrote it."""
     details: dict[str, Any] = {}
     """What that command notes for later ones, such as the terms of a build."""
+    unfinished: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
+    """Only while the files are being moved in: the hash of each earlier file that has to go."""
 
 
 def parse_stamp(data: bytes, where: str) -> Stamp:
-    """Read the stamp of the folder `where`. Raises `TraceError` if it is damaged or from a later release."""
+    """Read the stamp of the folder `where`. Raises `TraceError` unless the folder is whole, and can be read."""
+    stamp = parse_any_stamp(data, where)
+    if stamp.unfinished is not msgspec.UNSET:
+        raise TraceError(f"`mmts {stamp.kind}` has not finished writing {where}. Wait for it, or run it again.")
+    return stamp
+
+
+def parse_any_stamp(data: bytes, where: str) -> Stamp:
+    """Read a stamp, even that of an unfinished folder. Raises `TraceError` if it is damaged or from a later release."""
     try:
         stamp = msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=Stamp)
     except (ValueError, RecursionError) as error:
@@ -35,7 +45,7 @@ def parse_stamp(data: bytes, where: str) -> Stamp:
             f"{where} has format version {stamp.format_version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade mm_toolsandbox_traces."
         )
-    for name in stamp.files:
+    for name in (*stamp.files, *(stamp.unfinished or ())):
         if not is_inside(name):
             raise TraceError(f"{where}: {STAMP_NAME} names {name!r}, outside the folder. Make the folder again.")
     return stamp

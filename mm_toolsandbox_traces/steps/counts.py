@@ -58,19 +58,17 @@ class SelectionCounts:
         if not planned.fits_harness:
             self.not_as_harness.append(self.left_out[-1])
 
-    def nothing_left(self, other_side: int = 0, noun: str = "row") -> UsageError:
-        """Explain why no step is left. `other_side` counts the rows or runs on the other side of the holdout."""
+    def nothing_left(self, other_side: int = 0) -> UsageError:
+        """Explain why no step is left. `other_side` counts the rows on the other side of the holdout."""
         if other_side and self.skipped["no_pair"]:
-            return UsageError(
-                "All the pairs are in held-out scenarios. Sample the others too: replay without --holdout."
-            )
+            return UsageError("All the pairs are in held-out scenarios. Sample the others: replay with --split train.")
         fates = []
         if self.runs_unselected:
             unjudged = f", {self.runs_unjudged:,} of them without a verdict" if self.runs_unjudged else ""
             fates.append(f"{counted(self.runs_unselected, 'run')} not selected{unjudged}")
         fates += [f"{counted(count, 'step')} skipped as {CAUSES[cause]}" for cause, count in self.skipped.items()]
         if other_side:
-            fates.append(f"{counted(other_side, noun)} on the other side of the holdout")
+            fates.append(f"{counted(other_side, 'row')} on the other side of the holdout")
         why = f": {'; '.join(fates)}" if fates else ""
         first = f" The first run left out: {self.left_out[0]['reason']}" if self.left_out else ""
         return UsageError(

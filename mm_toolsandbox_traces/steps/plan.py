@@ -87,14 +87,16 @@ class Plan:
     """With `like`: the very steps to take. They are all held out, and no filter applies."""
     in_own_layout: frozenset[str] = frozenset()
     """With `like`: the runs that a stored export holds as they are, though it has a harness."""
+    excluded: frozenset[str] = frozenset()
+    """The scenarios whose runs are not selected in any case, such as those on the other side of the holdout."""
 
     @property
     def source(self) -> Source:
         return self.corpus.source
 
-    def runs(self, *, held_out_only: bool = False) -> Iterator[PlannedRun]:
+    def runs(self) -> Iterator[PlannedRun]:
         """Yield every run in the files of the chosen models, selected or not, ready to be trained on or asked for."""
-        return self.without_duplicates(map(self._usable, self._filtered(held_out_only)))
+        return self.without_duplicates(map(self._usable, self._filtered()))
 
     def read(self, file_models: Iterable[str]) -> Iterator[PlannedRun]:
         """Yield every run in the files of these models. Those that are selected say which steps have loss."""
@@ -139,10 +141,10 @@ class Plan:
                 earlier.add(digest)
             yield planned.skipping(duplicates)
 
-    def _filtered(self, held_out_only: bool) -> Iterator[PlannedRun]:
+    def _filtered(self) -> Iterator[PlannedRun]:
         for planned in self.read(self.selection.file_models):
-            is_wanted = planned.is_held_out or not held_out_only
-            yield planned if is_wanted else replace(planned, is_selected=False, steps=(), skipped={})
+            is_excluded = planned.run.verdict.scenario in self.excluded
+            yield replace(planned, is_selected=False, steps=(), skipped={}) if is_excluded else planned
 
     def _effects(self, run: Run, trace: Trace) -> Effects:
         """Read the run's results. Where per-step rows end before them, those of the origin stand in."""
@@ -199,7 +201,8 @@ class Plan:
         return None
 
     def _trained_digests(self) -> set[int]:
-        trained = (self._usable(planned) for planned in self._filtered(False) if not planned.is_held_out)
+        runs = self.read(self.selection.file_models)
+        trained = (self._usable(planned) for planned in runs if not planned.is_held_out)
         return {planned.contexts.of(number).digest() for planned in trained for number in planned.steps}
 
     @cached_property

@@ -9,6 +9,8 @@ from ..turns import IMAGE_ID_LABEL, IMAGE_MARKER, Tool, UserTurn
 from . import qwen35
 from .chat import Chat, Conversation, visible_text
 
+TEMPLATE_OPTIONS = "chat_template_kwargs"
+"""The key of a request under which a server takes the options of its template."""
 _ROLES_WITH_IMAGES = ("user", "tool")
 _LABEL_AT_END = rf"({IMAGE_ID_LABEL}\d+)\Z"
 

@@ -21,10 +21,7 @@ MODEL_TYPE = "qwen3_5"
 """What `model_type` starts with in the config of a model of this family."""
 CONTEXT_TOKENS = 262_144
 """The most that a model of this family can read."""
-VLLM_OPTIONS = (
-    "--served-model-name student --max-model-len 65536 "
-    "--enable-auto-tool-choice --tool-call-parser qwen3_coder --reasoning-parser qwen3"
-)
+VLLM_OPTIONS = "--max-model-len 65536 --enable-auto-tool-choice --tool-call-parser qwen3_coder --reasoning-parser qwen3"
 """The context length and the parsers that the dataset's card names for the student."""
 
 # Tags. The dataset's records and Hermes' format use the first three pairs too.
@@ -203,7 +200,7 @@ def read_call(start: re.Match[str], tools: Sequence[Tool], last_exact: int) -> t
     arguments = {}
     while parameter := _PARAMETER_START.match(text, position):
         end = _value_end(parameter, last_exact)
-        if end is None:
+        if end is None or _reaches_into_a_call(text[parameter.end() : end.start()]):
             return None
         key = parameter["own_line"] or parameter["same_line"] or ""
         arguments[key] = _typed(text[parameter.end() : end.start()], declared_types(tools, name, key))
@@ -212,6 +209,12 @@ def read_call(start: re.Match[str], tools: Sequence[Tool], last_exact: int) -> t
     if closing is None:
         return None
     return Call(name, arguments), closing.end()
+
+
+def _reaches_into_a_call(value: str) -> bool:
+    """Tell whether a value ends inside an argument of another call, because its own call was not closed."""
+    _, opens, rest = value.rpartition(FUNCTION)
+    return bool(opens) and PARAMETER in rest and END_FUNCTION not in rest
 
 
 def _value_end(parameter: re.Match[str], last_exact: int) -> re.Match[str] | None:

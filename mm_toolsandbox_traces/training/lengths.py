@@ -116,15 +116,15 @@ def check_fits_qwen(chat: Chat, images: Sequence[Pixels], size: Size) -> None:
             raise DoesNotFit("too_long")
 
 
-def context_length(processor: Any) -> int:
+def context_length(processor: Any, config: Any = None) -> int:
     """Return the most tokens that the processor's model can read, by its tokenizer and by its config."""
     from transformers import AutoConfig  # optional, but whoever has a processor has it
 
     tokenizer = getattr(processor, "tokenizer", processor)
     limits = [tokenizer.model_max_length]  # a huge number, where the tokenizer states none
-    if tokenizer.name_or_path:
+    if config or tokenizer.name_or_path:
         with suppress(OSError, ValueError, AttributeError):  # the tokenizer was saved alone, or the model has no limit
-            config = AutoConfig.from_pretrained(tokenizer.name_or_path, trust_remote_code=False)
+            config = config or AutoConfig.from_pretrained(tokenizer.name_or_path, trust_remote_code=False)
             limits.append(config.get_text_config().max_position_embeddings)
     return int(min(limits))
 

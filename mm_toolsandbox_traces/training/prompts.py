@@ -3,16 +3,16 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 from ..images.folders import HOW_TO_GET
 from ..images.paths import ImagePaths
-from ..problems import OnError, UsageError, counted, warn
+from ..problems import OnError, counted, warn
 from ..records.opening import open_source_or_dataset
 from ..sources.source import SourceLike
-from ..steps.like import plan_like, refuses_what_contradicts_like
-from ..steps.options import Harness, Options, Reasoning, ToolListing, is_holdout_split
-from ..steps.plan import PlannedRun, make_plan
+from ..steps.asked import Split, plan_to_ask
+from ..steps.options import Harness, Reasoning, ToolListing
+from ..steps.plan import PlannedRun
 from ..templates.messages import prompt_messages, prompt_tools
 from ..turns import Step, without_optional_nulls
 from .examples import ExampleMaker
@@ -36,17 +36,16 @@ class Prompt:
     """The recorded step, with the results that followed it."""
 
 
-@refuses_what_contradicts_like()
 def read_prompts(
     source: SourceLike | Any,
     configs: str | Sequence[str] | None = None,
     *,
     like: str | os.PathLike[str] | None = None,
-    split: Literal["train", "holdout"] | None = None,
+    split: Split | None = None,
     harness: Harness | None = None,
     scenario_dir: str | os.PathLike[str] | None = None,
     reasoning: Reasoning | None = None,
-    tools: ToolListing = "discovered",
+    tools: ToolListing | None = None,
     skip: str | Iterable[str] | None = None,
     passed: bool = False,
     failed: bool = False,
@@ -55,8 +54,7 @@ def read_prompts(
     bucket: str | int | Iterable[str | int] | None = None,
     teacher: str | None = None,
     student: str | None = None,
-    holdout: float | Iterable[str] | None = None,
-    seed: int = 0,
+    holdout: Iterable[str] | None = None,
     tokenizer: str | os.PathLike[str] | None = None,
     max_tokens: int | None = None,
     image_dir: str | os.PathLike[str] | None = None,
@@ -65,28 +63,23 @@ def read_prompts(
     revision: str | None = None,
     token: str | bool | None = None,
 ) -> Iterator[Prompt]:
-    """Iterate over the steps that `training_set` gives loss, each as the `Prompt` that `replay` would send.
+    """Iterate over the steps that `replay` asks for, each as the `Prompt` that it would send.
 
     The arguments that are not listed here are those of `training_set`.
 
     Args:
         like: An export. Its held-out steps are taken, with its context and image options.
-        split: The side of the holdout. By default `holdout` with `like`, and otherwise `train`.
+        holdout: In place of `like`: the names of the held-out scenarios.
+        split: The side of the holdout. By default it is `holdout`, wherever there is one.
     """
-    options = Options.from_arguments(locals())
-    if like is not None and split not in (None, "holdout"):
-        raise UsageError(f"split={split!r} contradicts like=, which takes the held-out steps. Leave out split.")
-    is_held_out = like is not None or is_holdout_split(split or "train", options)
-    opened = open_source_or_dataset(source, revision=revision, token=token)
-    plan = make_plan(opened, options) if like is None else plan_like(opened, like, options)
-
+    arguments = dict(locals())
+    plan = plan_to_ask(open_source_or_dataset(source, revision=revision, token=token), arguments)
     maker = ExampleMaker(plan, token)
-    usable = list(maker.usable_runs())
-    runs = [planned for planned in usable if planned.is_held_out == is_held_out]
+    runs = list(maker.usable_runs())
     if maker.counter:
         runs = [_with_fitting_steps(planned, maker) for planned in runs]
     if not any(planned.steps for planned in runs):
-        raise maker.counts.nothing_left(len(usable) - len(runs), "run")
+        raise maker.counts.nothing_left()
     maker.counts.announce(plan.corpus.problems)
     if plan.image_paths.missing:
         count = counted(len(plan.image_paths.missing), "image")

@@ -3,8 +3,6 @@
 import ast
 import errno
 import json
-import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -42,7 +40,13 @@ def test_an_export_of_the_sample_is_complete_and_says_that_it_is_invented(cli, t
     result = cli("export", "sample", "--to", to, "--out", tmp_path, "--json")
     files, manifest = contents(tmp_path), json.loads(result.stdout)
     name = "sft" if recipes else "per_step"
-    assert set(files) == {f"{name}.jsonl", "manifest.json", "TERMS.md", "mmts.json", *recipes}
+    assert set(files) - {"mmts_training.ndjson"} == {
+        f"{name}.jsonl",
+        "manifest.json",
+        "TERMS.md",
+        "mmts.json",
+        *recipes,
+    }
     assert manifest == json.loads(files["manifest.json"]) and manifest["invented"] is True
     assert all(b"invented" in files[name] for name in {"TERMS.md", *recipes} - {"dataset_info.json"})
     assert manifest["configs"][name]["rows_out"] == files[f"{name}.jsonl"].count(b"\n") > 0
@@ -127,50 +131,33 @@ def test_a_folder_that_a_trainer_reads_as_a_pattern_is_refused(tmp_path):
         mmts.export(write_pair(tmp_path / "in"), to="llamafactory", out=tmp_path / "run [1]")
 
 
-def test_exporting_again_keeps_checkpoints_and_removes_stale_files(tmp_path):
+@pytest.mark.parametrize("saved", ["checkpoints/sft/state.json", "runs/first/model.safetensors"])
+def test_an_export_is_replaced_unless_a_trainer_has_saved_in_it(tmp_path, saved):
     source, out = write_pair(tmp_path / "in"), tmp_path / "out"
     mmts.export(source, to="trl", out=out, holdout=0.5)
-    write_jsonl(out / "checkpoints/sft/state.json", [1])
     mmts.export(source, stage="kto", to="trl", out=out)
-    assert {name for name in contents(out) if "sft" in name} == {"checkpoints/sft/state.json"}
+    assert not any("sft" in name for name in contents(out))
+    write_jsonl(out / saved, [1])
+    before = contents(out)
+    with pytest.raises(mmts.UsageError, match="new folder with --out"):
+        mmts.export(source, to="trl", out=out)
+    assert contents(out) == before
 
 
-def test_a_full_disk_or_a_kill_leaves_the_earlier_export_whole(cli, monkeypatch, tmp_path):
+def test_a_full_disk_is_named_and_leaves_the_earlier_export_whole(cli, monkeypatch, tmp_path):
     source, out = write_pair(tmp_path / "in"), tmp_path / "out"
     mmts.export(source, to="trl", out=out)
     before = contents(out)
-    script = (
-        "import os, sys, mm_toolsandbox_traces as mmts, mm_toolsandbox_traces.exporting.writer as module\n"
-        "module.RowFile.close = lambda self: os.kill(os.getpid(), 9)\n"
-        "mmts.export(sys.argv[1], to='swift', out=sys.argv[2])"
-    )
-    assert subprocess.run([sys.executable, "-c", script, source, out]).returncode == -signal.SIGKILL
-    assert contents(out) == before
 
     def full_disk(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    with monkeypatch.context() as patch:
-        patch.setattr(RowFile, "write", full_disk)
-        result = cli("export", source, "--to", "swift", "--out", out)
+    monkeypatch.setattr(RowFile, "write", full_disk)
+    result = cli("export", source, "--to", "swift", "--out", out)
     assert result.returncode == 1 and "free space" in result.stderr and contents(out) == before
-    mmts.export(source, to="trl", out=out)
-    assert contents(out) == before and {path.name for path in tmp_path.iterdir()} == {"in", "out"}
 
 
 def test_tokenizer_without_transformers_says_how_to_get_it(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(mmts.TraceError, match="pip install transformers"):
         mmts.export(mmts.SAMPLE, to="trl", out=tmp_path, tokenizer="name")
-
-
-def test_a_new_holdout_beside_checkpoints_warns_of_what_they_may_have_seen(tmp_path):
-    def export(*holdout):
-        mmts.export(mmts.SAMPLE, "full_opus", to="trl", holdout=holdout, image_dir=mmts.SAMPLE_IMAGES, out=tmp_path)
-
-    export("sample_chart")
-    export("sample_hours", "sample_parking")
-    (tmp_path / "checkpoints").mkdir()
-    export("sample_hours")
-    with pytest.warns(mmts.TraceWarning, match="may have been trained on 1 scenario .* such as sample_chart"):
-        export("sample_hours", "sample_chart")

@@ -68,8 +68,11 @@ def test_replacing_a_model_needs_overwrite_and_leaves_nothing_stale(run_folder, 
     for model, message in [("m", "--overwrite"), ("M", "differs only in case")]:
         with pytest.raises(mmts.TraceError, match=message):
             imported(chats, model)
+    with pytest.raises(mmts.TraceError, match="jsonl was not written by mmts"):
+        imported(chats, overwrite=True)
     assert contents(out) == before
 
+    shutil.rmtree(out / "data/per_step")
     imported(chats, overwrite=True)
     for model in ("other", "m"):
         mmts.import_runs(chats, out=tmp_path / "fresh", model=model)

@@ -150,3 +150,11 @@ def test_markup_is_never_speech_and_never_inside_a_sound_call(reply):
 def test_a_slip_gives_a_broken_call_or_the_calls_that_were_meant(reply):
     calls = mmts.parse_reply(reply).calls
     assert any(call.is_broken for call in calls) or calls in ([Call("f", {"x": 1, "y": 2})], [ONE], [ONE, ONE])
+
+
+@pytest.mark.parametrize("second", ["room", "seats"])
+def test_a_call_that_is_not_closed_never_swallows_the_next(second):
+    unclosed = "<tool_call>\n<function=book>\n<parameter={}>\nElm\n</parameter>\n</function>\n".format
+    first = "<tool_call>\n<function=book>\n<parameter=room>\nOak\n</parameter>\n</function>\n"
+    calls = mmts.parse_reply(first + unclosed(second) + "</tool_call>").calls
+    assert any(call.is_broken for call in calls) or len(calls) == 2

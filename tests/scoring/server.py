@@ -15,6 +15,8 @@ class Server(ThreadingHTTPServer):
     def __init__(self, script=lambda number, body: None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script, self.requests, self.keys, self.lock = script, [], set(), threading.Lock()
+        self.retry_after = {"Retry-After-Ms": 1}
+        self.headers = {}  # of the last request
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -34,6 +36,7 @@ class _Handler(BaseHTTPRequestHandler):
         with self.server.lock:
             self.server.requests.append(body)
             self.server.keys.add(self.headers["Authorization"])
+            self.server.headers = dict(self.headers)
             number = len(self.server.requests) - 1
         answer = (
             self.server.script(number, body) if self.path == "/v1/chat/completions" else (404, {"detail": "Not Found"})
@@ -47,7 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {
             "Content-Type": "application/json",
             "Content-Length": len(data),
-            "Retry-After-Ms": 1,
+            **self.server.retry_after,
         }.items():
             self.send_header(name, value)
         self.end_headers()

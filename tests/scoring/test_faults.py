@@ -116,6 +116,9 @@ def test_a_cut_that_the_server_hides_shows_in_the_count_of_tokens(replay, server
         ({"timeout": -1}, "--timeout"),
         ({"temperature": math.nan}, "--temperature"),
         ({"max_tokens": 0}, "--max-reply-tokens"),
+        ({"extra_body": {"n": 4}}, "Use --samples"),
+        ({"holdout": 0.25}, "--like, or name"),
+        ({"split": "holdout"}, "needs a holdout"),
         ({"samples": 0}, "Leave out --url"),
         ({"extra_body": {"chat_template_kwargs": None}}, "--thinking server"),
         ({"url": "http://127.0.0.1:80OO/v1"}, "must look like"),
@@ -156,7 +159,8 @@ def uses(source, replies, **options):
 
 
 @pytest.mark.parametrize(
-    ("changed", "folder"), [(run("b", "Book."), "in"), (run("b", "Book."), "copy"), (run("b", tools=[]), "in")]
+    ("changed", "folder"),
+    [(run("b", "Book."), "in"), (run("b", "Book."), "copy"), (run("b", tools=[]), "in"), (run("b", tools=[]), "copy")],
 )
 def test_replies_to_other_prompts_are_refused(replay, tmp_path, changed, folder):
     replies = replay().path.parent

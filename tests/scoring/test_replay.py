@@ -4,19 +4,22 @@ import signal
 import subprocess
 import sys
 import threading
+from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
 import mm_toolsandbox_traces as mmts
+from mm_toolsandbox_traces.scoring.keys import credentials_for
 from tests.invented import read_jsonl
-from tests.scoring.server import Server
+from tests.scoring.server import REPLY, Server
 
 KEY = "sk-invented-secret"
 
 
 @pytest.fixture(autouse=True)
 def environment(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("MMTS_API_KEY", KEY)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
@@ -40,8 +43,8 @@ def trained_ids(configs, **options):
 
 
 def test_it_asks_for_the_steps_of_the_training_set(replay, server):
-    done = replay(None, holdout=0.25, seed=1, samples=2, sampling_seed=7, temperature=0.5, extra_body={"top_k": 3})
-    wanted, lines = trained_ids(None, holdout=0.25, seed=1, split="holdout"), read_jsonl(done.path)
+    done = replay(None, holdout=["sample_hours"], samples=2, sampling_seed=7, temperature=0.5, extra_body={"top_k": 3})
+    wanted, lines = trained_ids(None, holdout=["sample_hours"], split="holdout"), read_jsonl(done.path)
     assert sorted((line["id"], line["sample"]) for line in lines) == [(name, n) for name in wanted for n in (0, 1)]
     for run in {name.rpartition("_step")[0] for name in wanted}:
         order = [int(line["id"].rpartition("_step")[2]) for line in lines if line["id"].startswith(run)]
@@ -55,7 +58,7 @@ def test_it_asks_for_the_steps_of_the_training_set(replay, server):
 
 
 def test_a_request_holds_the_steps_context(replay, server):
-    replay(limit=2, concurrency=1, harness="none")
+    replay(limit=2, concurrency=1, harness="none", scenario="sample_receipts")
     trace, (first, second) = next(mmts.read_traces(mmts.SAMPLE, "full_kimi")), server.requests
     assert (len(first["tools"]), second["tools"], second["chat_template_kwargs"]) == (
         2,
@@ -90,18 +93,23 @@ def test_retries_and_a_refused_step(replay, server):
     assert len(server.requests) == 7 and KEY not in done.path.read_text()
 
 
-def test_a_step_that_keeps_failing_is_asked_for_next_time(replay, server):
+def test_a_step_that_keeps_failing_is_asked_for_next_time(replay, server, tmp_path):
     server.script = lambda _, body: (500, {}) if len(body["messages"]) == 2 else None
     with pytest.raises(mmts.TraceError, match=r"1 request got no reply.*500"):
-        replay(limit=3)
+        replay(limit=3, scenario="sample_receipts")
+    with pytest.raises(mmts.UsageError, match="unfinished: 1 of its 3 steps"):
+        mmts.score(mmts.SAMPLE, tmp_path / "out")
     server.script = lambda *_: None
-    assert (replay(limit=3).asked, replay(limit=3).resumed) == (1, 3)
+    assert replay(limit=3, scenario="sample_receipts").asked == 1
+    with pytest.raises(mmts.UsageError, match="already has a reply for each"):
+        replay(limit=3, scenario="sample_receipts")
+    assert mmts.score(mmts.SAMPLE, tmp_path / "out")["predictions"][0]["steps"] == 3
 
 
 @pytest.mark.parametrize(
     ("answer", "advice"),
     [
-        ((401, {"error": {"message": f"Bad key {KEY}"}}), "OPENAI_API_KEY"),
+        ((401, {"error": {"message": f"Bad key {KEY}"}}), "MMTS_API_KEY"),
         ((404, {"error": {"message": "The model `m` does not exist."}}), "does not exist.*--model"),
         ((400, {"detail": "Server is pinned to 'other'; requested 'm'."}), "--model"),
         ((400, {"message": '"auto" tool choice requires --enable-auto-tool-choice'}), "tool parser"),
@@ -178,3 +186,65 @@ def test_it_resumes_and_asks_for_nothing_twice(server, cli, tmp_path, stop):
     assert f"{len(wanted) - 5} new, 5 already saved" in cli(*arguments).stdout
     assert sorted(line["id"] for line in read_jsonl(tmp_path / "predictions.jsonl")) == wanted
     assert len(server.requests) == len(wanted) + 1  # the one that never got its reply
+
+
+def test_a_limit_takes_from_all_scenarios_and_a_larger_one_extends_it(replay):
+    def scenarios(done):
+        return Counter(line["id"].partition("_kimi")[0] for line in read_jsonl(done.path))
+
+    everything = scenarios(
+        replay(limit=len(names := {name.partition("_kimi")[0] for name in trained_ids("full_kimi")}))
+    )
+    assert everything == Counter(names)
+    more = replay(limit=3 * len(names))
+    assert more.resumed == len(names) and set(scenarios(more).values()) == {3}
+
+
+@pytest.mark.parametrize(
+    ("options", "sent"),
+    [
+        ({}, {"max_tokens": 8192}),
+        ({"reasoning": "drop"}, {"max_tokens": 2048}),
+        ({"extra_body": {"max_completion_tokens": 9}}, {"max_completion_tokens": 9}),
+    ],
+)
+def test_a_limit_on_the_reply_is_always_sent_and_a_cut_is_seen(replay, server, options, sent):
+    choice = REPLY["choices"][0] | {"finish_reason": "tool_calls"}
+    server.script = lambda *_: (200, {"choices": [choice], "usage": {"completion_tokens": max(sent.values())}})
+    done = replay(limit=1, **options)
+    assert {key: value for key, value in server.requests[0].items() if key.startswith("max_")} == sent
+    assert mmts.score(mmts.SAMPLE, done.path)["predictions"][0]["cut_off"] == 1
+
+
+@pytest.mark.parametrize("is_base_url", [False, True])
+def test_what_was_set_for_openai_goes_only_to_its_base_url(replay, server, monkeypatch, is_base_url):
+    monkeypatch.delenv("MMTS_API_KEY")
+    for name in ("API_KEY", "ORG_ID", "PROJECT_ID", "CUSTOM_HEADERS"):
+        monkeypatch.setenv(f"OPENAI_{name}", f"invented: {name}")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url if is_base_url else "http://127.0.0.1:1/v1")
+    replay(limit=1)
+    sent = {value for value in server.headers.values() if "invented" in value}
+    wanted = {"Bearer invented: API_KEY", "invented: ORG_ID", "invented: PROJECT_ID"}
+    assert sent == (wanted if is_base_url else set())
+
+
+@pytest.mark.parametrize(
+    ("url", "has_key"),
+    [
+        ("https://api.openai.com/v1", True),
+        ("http://api.openai.com/v1", False),
+        ("https://api.openai.com.example/v1", False),
+    ],
+)
+def test_only_openais_own_address_counts_as_openai(monkeypatch, url, has_key):
+    monkeypatch.delenv("MMTS_API_KEY")
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    assert credentials_for(url)[0] == (KEY if has_key else "")
+
+
+def test_the_first_retry_waits_as_long_as_the_server_asks(replay, server, monkeypatch):
+    waits = []
+    monkeypatch.setattr("mm_toolsandbox_traces.scoring.server.time", SimpleNamespace(sleep=waits.append))
+    server.script = lambda number, _: (429, {}) if number == 0 else None
+    server.retry_after = {"Retry-After": 7}
+    assert replay(limit=1).asked == 1 and waits == [7]

@@ -139,7 +139,7 @@ def test_the_reward_is_the_scorers_match(source, tmp_path):
     calling, speaking = (row["reference"] for row in read_jsonl(tmp_path / "out/grpo.jsonl")[:2])
     replies = [as_markup(Step(calls=[G, F])), [as_message(Step(calls=[F, G]))], as_markup(Step(calls=[F])), "Hi.", ""]
     assert mmts.reward(prompts=None, completions=replies, reference=[calling] * 5) == [1, 1, 0, 0, 0]
-    assert mmts.reward(replies, reference=[speaking] * 5) == [0, 0, 0, 1, 0]
+    assert mmts.reward([*replies, json.loads(speaking)["text"]], reference=[speaking] * 6) == [0, 0, 0, 0, 0, 1]
 
 
 CUT = {"is_truncated": [True, False]}, {"finish_reason": ["length", "stop"]}
@@ -219,3 +219,12 @@ def test_the_baselines_of_real_airline_runs(real, tmp_path):
 def test_similarity_keeps_every_floor_far_below_the_ceiling(real, tmp_path, name, config):
     *floors, ceiling = (each["similarity"] for each in baselines_of(real / name, tmp_path, config).values())
     assert max(floors) <= ceiling / 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["airline-traces", "toolsandbox-traces"])
+def test_every_floor_is_under_a_third_of_the_ceiling(real, tmp_path, name):
+    lines = [{"id": prompt.id, "text": "."} for prompt in mmts.read_prompts(real / name, tools="none")]
+    (found,) = mmts.score(real / name, write_jsonl(tmp_path / "p.jsonl", lines))["predictions"]
+    *floors, ceiling = (rates["similarity"] for rates in found["baselines"].values())
+    assert len(floors) == 3 and max(floors) < ceiling / 3

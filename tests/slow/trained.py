@@ -107,6 +107,14 @@ def check_merged(model, adapter, merged):
     assert AutoProcessor.from_pretrained(merged).image_processor
 
 
+def check_is_recognised(source, export, *checkpoints):
+    """With no option but the model, each checkpoint is loaded, and is asked for just the export's held-out steps."""
+    held_out = [prompt.id for prompt in mmts.read_prompts(source, like=export)]
+    for checkpoint in checkpoints:
+        done = mmts.replay(source, model=checkpoint, samples=0, out=source.parent / f"replies of {checkpoint.name}")
+        assert [line["id"] for line in read_jsonl(done.path) if "nll" in line] == held_out
+
+
 def _image(file):
     """The images differ in size, so the count of tokens tells which one it is."""
     with Image.open(file) as image:

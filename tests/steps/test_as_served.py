@@ -94,7 +94,7 @@ def test_no_null_is_taught_as_text(tmp_path):
     assert not any("None" in message["content"] for message in row["messages"] if message["loss"])
 
 
-def test_replay_warns_of_a_server_that_drops_most_of_the_prompt(tmp_path):
+def test_replay_stops_at_a_server_that_drops_most_of_the_prompt(tmp_path):
     def replay(tokens):
         with Server(lambda number, body: (200, REPLY | {"usage": {"prompt_tokens": tokens}})) as server:
             mmts.replay(source, url=server.url, model="m", out=tmp_path / str(tokens))
@@ -102,6 +102,6 @@ def test_replay_warns_of_a_server_that_drops_most_of_the_prompt(tmp_path):
     tool = {"type": "function", "function": WHOLE | {"description": "Adds two numbers. " * 50}}
     source = source_of(tmp_path, tools=[tool])
     replay(230)
-    with pytest.warns(mmts.TraceWarning, match="far fewer prompt_tokens than were sent, in 2 steps") as caught:
+    with pytest.raises(mmts.UsageError, match="counts 20 prompt_tokens"):
         replay(20)
-    assert len(caught) == 1
+    assert (tmp_path / "20/predictions.jsonl").read_text() == ""

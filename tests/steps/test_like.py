@@ -30,19 +30,18 @@ def export(folder, tmp_path):
 
 
 def test_it_sends_what_the_same_flags_send(cli, server, tmp_path, monkeypatch):
-    flags = ["--holdout", "0.5", "--seed", "3", "--reasoning", "last", "--tools", "listed", "--skip", "none"]
+    flags = ["--holdout-scenario", "sample_receipts", "--reasoning", "last", "--tools", "listed", "--skip", "none"]
     flags += ["--image-dir", "images", "--max-image-side", "32"]
     asking = ["--url", server.url, "--model", "m", "--concurrency", "1"]
     monkeypatch.chdir(mmts.SAMPLE)
     done = cli("export", "sample", "full_kimi", *flags, "--stage", "sft", "--to", "swift", "--out", tmp_path / "sft")
-    assert f"--like {tmp_path / 'sft'}" in done.stdout
+    assert "To score: mmts replay" in done.stdout
     assert cli("replay", "sample", "full_kimi", *flags, *asking, "--out", tmp_path / "flags").returncode == 0
     by_flags = server.requests.copy()
     server.requests.clear()
     monkeypatch.chdir(tmp_path)
     assert cli("replay", "sample", "--like", "sft", *asking, "--out", "like").returncode == 0
     assert by_flags and server.requests == by_flags
-    assert "0 new" in cli("replay", "sample", "--like", "sft", *asking, "--out", "like").stdout
 
 
 def test_it_takes_the_steps_of_a_filtered_dataset_from_the_folder(export, folder, server, tmp_path):
@@ -60,7 +59,6 @@ def test_it_takes_the_steps_of_a_filtered_dataset_from_the_folder(export, folder
         {"skip": []},
         {"holdout": 0.25},
         {"holdout": ["s0", "s1", "s2"]},
-        {"seed": 0},
         {"all_runs": True},
         {"scenario": "s0"},
         {"max_image_side": 64},
@@ -81,12 +79,11 @@ def test_an_option_that_agrees_is_taken(export, folder, server, tmp_path):
     like = export(reasoning="keep", seed=1)
     held = exported_steps(like, "sft.holdout.jsonl")
     names = [tag.split()[0] for tag in held.values()]
-    agreeing = {"reasoning": "keep", "seed": 1, "skip": "empty,broken,loops,errors", "passed": True, "holdout": names}
+    agreeing = {"reasoning": "keep", "skip": "empty,broken,loops,errors", "passed": True, "holdout": names}
     assert prompted_steps(folder, ["full_b", "per_step_a"], like=like, split="holdout", **agreeing) == held
     mmts.replay(folder, like=like, url=server.url, model="m", out=tmp_path / "replies", max_tokens=5)
     assert {request["max_tokens"] for request in server.requests} == {5}
-    with pytest.raises(mmts.UsageError, match="contradicts like="):
-        mmts.read_prompts(folder, like=like, split="train")
+    assert prompted_steps(folder, like=like, split="train") == exported_steps(like)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +99,11 @@ def test_it_needs_a_staged_export_with_a_holdout(export, folder, options, advice
 
 def test_a_held_out_run_that_is_gone_or_changed_is_an_error(export, tmp_path):
     like = export(holdout=["s0"])
-    for runs in (RUNS[1:], [run("s0", "a", tag="changed"), *RUNS[1:]]):
+    for runs in (
+        RUNS[1:],
+        [run("s0", "a", tag="changed"), *RUNS[1:]],
+        [run("s0", "a", tools=[tool("f", other={})]), *RUNS[1:]],
+    ):
         with pytest.raises(mmts.TraceError, match=r"lacks 1 run .* The first is s0_a_rep0"):
             mmts.read_prompts(write_dataset(tmp_path / "other", runs), like=like)
 
@@ -124,8 +125,8 @@ def test_an_export_of_the_second_release_is_taken(tmp_path, stage):
 
 
 def test_a_prompt_is_the_request_of_replay(server, tmp_path):
-    prompts = list(mmts.read_prompts(mmts.SAMPLE, "full_gpt", holdout=0.25, split="holdout"))
-    options = {"holdout": 0.25, "url": server.url, "model": "m", "concurrency": 1}
+    prompts = list(mmts.read_prompts(mmts.SAMPLE, "full_gpt", holdout=["sample_hours"]))
+    options = {"holdout": ["sample_hours"], "url": server.url, "model": "m", "concurrency": 1}
     done = mmts.replay(mmts.SAMPLE, "full_gpt", out=tmp_path, **options)
     requests = dict(zip((line["id"] for line in read_jsonl(done.path)), server.requests, strict=True))
     steps = {row["id"]: row for row in mmts.load_dataset(mmts.SAMPLE, "steps", split="train")}
@@ -166,11 +167,3 @@ def test_it_gives_all_the_held_out_steps_or_an_error(export, tmp_path):
     (folder / "images/a.png").write_text("no image")
     with pytest.raises(mmts.TraceError, match="one_teacher_rep0 can no longer be used"):
         mmts.read_prompts(folder, like=like)
-
-
-def test_a_replay_is_not_resumed_once_its_fraction_draws_other_scenarios(folder, server, tmp_path):
-    options = {"holdout": 0.25, "url": server.url, "model": "m", "out": tmp_path / "replies"}
-    mmts.replay(folder, **options)
-    write_dataset(folder, [*RUNS, *(run(f"new{number}", "a") for number in range(8))])
-    with pytest.raises(mmts.UsageError, match="holds replies for holdout_scenarios"):
-        mmts.replay(folder, **options)

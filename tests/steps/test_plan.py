@@ -55,7 +55,7 @@ def test_a_failed_run_of_another_model_does_not_take_the_id_of_a_passed_one(tmp_
 def test_replies_are_scored_against_the_run_that_was_asked(server, tmp_path, model):
     folder = write_dataset(tmp_path / "in", [run(model="a", id="x"), run(model="b", id="x")])
     done = mmts.replay(folder, f"full_{model}", url=server.url, model="m", out=tmp_path / "replies")
-    answer_perfectly(done.path, {"x_step0": f"s1 {model} 0"})
+    answer_perfectly(done.path, dict.fromkeys(["x_step0", "x_step2"], f"s1 {model} 0"))
     (scored,) = mmts.score(folder, done.path)["predictions"]
     assert (scored["exact"], list(scored["by_model"])) == (1, [model])
 
@@ -90,7 +90,7 @@ def test_a_step_on_both_sides_is_trained_and_not_scored(tmp_path, held):
 
 def test_an_empty_bucket_sends_nothing(server, tmp_path):
     with pytest.raises(mmts.UsageError, match="No step is left"):
-        options = {"bucket": "no_data", "teacher": "opus", "holdout": 0.25}
+        options = {"bucket": "no_data", "teacher": "opus"}
         mmts.replay(mmts.SAMPLE, url=server.url, model="m", out=tmp_path, **options)
     assert server.requests == []
 

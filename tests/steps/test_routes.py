@@ -85,7 +85,7 @@ def test_all_routes_agree(server, route, drawn, grown, options, dropped_rep):
             drawn_from = mmts.load_dataset(work / "in", holdout=options["holdout"], split="holdout")
             options = options | {"holdout": drawn_from["scenario"]}
         try:
-            mmts.export(source, stage="sft", to="trl", out=work / "sft", **options)
+            manifest = mmts.export(source, stage="sft", to="trl", out=work / "sft", **options)
         except mmts.UsageError as error:  # failed repeats have replaced all the runs to train on
             event("nothing to train on")
             assert "No step is left" in str(error)
@@ -96,14 +96,16 @@ def test_all_routes_agree(server, route, drawn, grown, options, dropped_rep):
 
         assert {tag.split()[0] for tag in trained.values()}.isdisjoint(tag.split()[0] for tag in held.values())
         assert trained.keys().isdisjoint(held)
-        assert steps_of_rows(mmts.training_set(source, **options)) == trained == prompted_steps(source, **options)
+        by_name = {name: options[name] for name in options.keys() - {"seed"}} | {"holdout": manifest.holdout_scenarios}
+        assert steps_of_rows(mmts.training_set(source, **options)) == trained
+        assert prompted_steps(source, split="train", **by_name) == trained
         if not held:
             event("nothing held out")
             return
         assert steps_of_rows(mmts.training_set(source, split="holdout", **options)) == held
-        assert prompted_steps(source, split="holdout", **options) == held
+        assert prompted_steps(source, **by_name) == held
 
-        mmts.replay(source, url=server.url, model="m", out=work / "replies", **options)
+        mmts.replay(source, url=server.url, model="m", out=work / "replies", **by_name)
         assert replayed_ids(work / "replies") == sorted(held)
         answer_perfectly(work / "replies/predictions.jsonl", held)
         (scored,) = mmts.score(source, work / "replies")["predictions"]

@@ -19,7 +19,7 @@ from tests import benchmark
 from tests.shapes import write_judged, write_late_image, write_marked, write_pair
 from tests.slow import served
 from tests.slow.tiny import write_tiny_qwen
-from tests.slow.trained import CASES, check_merged, check_row, export_case, loss_runs
+from tests.slow.trained import CASES, check_is_recognised, check_merged, check_row, export_case, loss_runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::mm_toolsandbox_traces.TraceWarning")
 
@@ -76,6 +76,7 @@ def test_the_command_trains_and_evaluates(model, tmp_path):
     merge = shlex.split(re.search(r"llamafactory-cli (export .*)", command[2].read_text())[1])
     subprocess.run([command[0], *merge, "--model_name_or_path", model], check=True)
     check_merged(model, out / "checkpoints/sft", out / "checkpoints/sft/merged")
+    check_is_recognised(tmp_path / "in", out, out / "checkpoints/sft", out / "checkpoints/sft/merged")
 
 
 @pytest.mark.parametrize(

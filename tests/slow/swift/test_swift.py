@@ -17,7 +17,7 @@ from tests import benchmark
 from tests.shapes import write_judged, write_marked, write_pair
 from tests.slow import served
 from tests.slow.tiny import VOCABULARY, small_vocabulary, write_tiny_qwen
-from tests.slow.trained import CASES, check_merged, check_row, export_case, loss_runs
+from tests.slow.trained import CASES, check_is_recognised, check_merged, check_row, export_case, loss_runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::mm_toolsandbox_traces.TraceWarning")
 
@@ -75,9 +75,12 @@ def test_the_command_trains_and_evaluates(model, tmp_path):
     assert 0 < trained["loss"] < 20 and 0 < evaluated["eval_loss"] < 20
 
     merge = re.search(r"swift export .*", (out / "train_sft.sh").read_text())[0]
-    folders = {"ADAPTER": state.parent, "MERGED": tmp_path / "merged"}
+    folders = {"ADAPTER": state.parent}
     subprocess.run([folders.get(word, word) for word in merge.split()], check=True, env=with_swift())
-    check_merged(model[1], state.parent, tmp_path / "merged")
+    merged = state.parent.with_name("checkpoint-1-merged")
+    check_merged(model[1], state.parent, merged)
+    check_is_recognised(tmp_path / "in", out, state.parent, merged)
+    assert (out / "checkpoints/sft/mmts_training.ndjson").read_bytes() == (out / "mmts_training.ndjson").read_bytes()
 
 
 def encoded_rows(script, model, stage):

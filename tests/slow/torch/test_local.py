@@ -1,12 +1,16 @@
 """`replay` without a server, on the stand-in for Qwen3.5."""
 
+import json
 import shutil
 
+import peft
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from transformers import AutoModelForImageTextToText, Qwen3_5ForConditionalGeneration
 
 import mm_toolsandbox_traces as mmts
+from mm_toolsandbox_traces.scoring import local
 from tests.invented import call, read_jsonl, record, turns, write_dataset
 from tests.shapes import TOOLS
 from tests.slow.tiny import VOCABULARY, write_tiny_text_model
@@ -84,3 +88,47 @@ def test_mistakes_say_what_to_do(replay, tmp_path):
         replay(model=tmp_path)
     with pytest.raises(mmts.UsageError, match="has images"):
         replay(model=VOCABULARY)
+
+    with pytest.raises(mmts.UsageError, match="no option 'presence_penalty'"):
+        replay(extra_body={"presence_penalty": 1.5})
+    with pytest.raises(mmts.UsageError, match="refuses a setting"):
+        replay(extra_body={"top_k": "many"})
+
+
+def test_it_samples_as_vllm_does(replay, qwen_folder, tmp_path):
+    folder = shutil.copytree(qwen_folder, tmp_path / "model")
+    (folder / "generation_config.json").write_text('{"do_sample": false, "top_p": 0.9}')
+    done = replay(model=folder, limit=1, samples=2, max_tokens=4)
+    assert done.sampling == {"temperature": 1, "top_p": 0.9, "top_k": 0, "min_p": 0, "repetition_penalty": 1}
+    assert len({line["text"] for line in read_jsonl(done.path)}) == 2
+
+
+@pytest.mark.parametrize("damage", ["cut", "a weight is missing", "nan", "short context"])
+def test_a_bad_checkpoint_gives_no_score(replay, qwen_folder, tmp_path, damage):
+    folder = shutil.copytree(qwen_folder, tmp_path / "model")
+    weights = load_file(folder / "model.safetensors")
+    last_norm = next(name for name in weights if name.endswith("language_model.norm.weight"))
+    if damage == "nan":
+        weights[last_norm] = weights[last_norm] * float("nan")
+    if damage == "a weight is missing":
+        del weights[last_norm]
+    save_file(weights, folder / "new", metadata={"format": "pt"})
+    (folder / "model.safetensors").write_bytes((folder / "new").read_bytes()[: 9000 if damage == "cut" else None])
+    if damage == "short context":
+        config = json.loads((folder / "config.json").read_text())
+        config["text_config"]["max_position_embeddings"] = 64
+        (folder / "config.json").write_text(json.dumps(config))
+
+    if damage in ("nan", "short context"):
+        with pytest.warns(mmts.TraceWarning, match="NaN" if damage == "nan" else "context is 64"):
+            assert replay(model=folder, limit=2, max_tokens=1).errors == 2
+    else:
+        with pytest.raises(mmts.UsageError, match="Cannot load"):
+            replay(model=folder)
+
+
+def test_an_adapter_is_not_merged(qwen_folder, tmp_path):
+    model = AutoModelForImageTextToText.from_pretrained(qwen_folder)
+    peft.get_peft_model(model, peft.LoraConfig(target_modules=["down_proj"])).save_pretrained(tmp_path)
+    _, loaded = local._load(str(tmp_path), None, has_gpu=False)
+    assert any("lora_B" in name for name in loaded.state_dict())

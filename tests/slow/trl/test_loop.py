@@ -15,7 +15,7 @@ import torch
 from transformers import AutoProcessor, AutoTokenizer
 
 import mm_toolsandbox_traces as mmts
-from tests.invented import call, read_jsonl, record, turns, write_dataset
+from tests.invented import call, read_jsonl, record, turns, write_dataset, write_jsonl
 from tests.shapes import TOOLS
 from tests.slow.loopback import free_port, wait_until_healthy
 from tests.slow.served import spans_with_loss
@@ -155,13 +155,13 @@ def test_a_model_without_tools_is_served_the_prompts_that_it_was_trained_on(tmp_
     batch = trainer.data_collator([row])
     tokens, labels = batch["input_ids"][0].tolist(), batch["labels"][0].tolist()
     assert (done.cost.processed, done.cost.with_loss) == (len(tokens), sum(label != -100 for label in labels))
-    asking = {"url": server_url, "max_tokens": 1}
+    asking = {"url": server_url, "max_tokens": 1, "split": "train"}
     with warnings.catch_warnings():
         warnings.simplefilter("error", mmts.TraceWarning)
         replies = mmts.replay(source, model=merged, out=tmp_path / "replies", **asking).path
     assert counted(replies) == [start for start, _ in spans_with_loss(tokens, labels)]
 
-    greedy = {"max_tokens": 8, "temperature": 0.0}
+    greedy = {"max_tokens": 8, "temperature": 0.0, "split": "train"}
     served = read_jsonl(mmts.replay(source, url=server_url, model=merged, out=tmp_path / "served", **greedy).path)
     local = read_jsonl(mmts.replay(source, model=Path(merged).parent, out=tmp_path / "adapter", **greedy).path)
     assert [line["text"].strip() for line in local] == [line["message"]["content"].strip() for line in served]
@@ -169,5 +169,51 @@ def test_a_model_without_tools_is_served_the_prompts_that_it_was_trained_on(tmp_
     assert sum(line["nll"] for line in local) / sum(line["tokens"] for line in local) == pytest.approx(loss, rel=1e-3)
 
     AutoTokenizer.from_pretrained(VOCABULARY).save_pretrained(own := shutil.copytree(merged, tmp_path / "own"))
-    with pytest.warns(mmts.TraceWarning, match="far fewer prompt_tokens"):
+    with pytest.raises(mmts.UsageError, match="prompt_tokens"):
         mmts.replay(source, model=str(own), out=tmp_path / "dropped", **asking)
+
+
+@pytest.mark.parametrize("start", ["", "merged"])
+def test_a_moved_checkpoint_and_its_second_stage_are_asked_for_no_trained_scenario(
+    tmp_path, monkeypatch, capsys, start
+):
+    def train(stage, model, *more):
+        options = ["--use_peft", "--max_steps", "1", "--gradient_accumulation_steps", "1", "--eval_strategy", "no"]
+        monkeypatch.setattr(sys, "argv", ["train", "--model_name_or_path", str(model), *options, *more])
+        runpy.run_path(f"{stage}/train_{stage}.py", run_name="__main__")
+
+    monkeypatch.chdir(tmp_path)
+    said = (turns(("user", f"Do task {number}."), ("assistant", "Done.")) for number in range(6))
+    source = write_dataset(
+        tmp_path / "in", [record(f"s{n}", "teacher", conversations=each) for n, each in enumerate(said)]
+    )
+    write_tiny_qwen(tmp_path / "base", qwen_template())
+    mmts.export(source, to="trl", holdout=["s0", "s1", "s2"], out="sft")
+    train("sft", "base")
+    with pytest.raises(SystemExit, match="holds an earlier run"):
+        train("sft", "base")
+    train("sft", "base", "--resume_from_checkpoint", "sft/checkpoints/sft/checkpoint-1", "--max_steps", "2")
+    first = Path("sft/checkpoints/sft", start).rename("first")
+    shutil.rmtree("sft")
+
+    wrong = [
+        {"id": f"s{number}_teacher_rep0_step0", "text": "<tool_call>" + call(x=1) + "</tool_call>"}
+        for number in range(6)
+    ]
+    predictions = write_jsonl(tmp_path / "wrong.jsonl", wrong)
+    mmts.export(source, stage="dpo", predictions=predictions, to="trl", holdout=["s1", "s2", "s3"], out="dpo")
+    train("dpo", first)
+    adapter = tmp_path / "dpo/checkpoints/dpo"
+    base = tmp_path / ("first" if start else "base")
+    assert (
+        f"vllm serve {base} --served-model-name base --enable-lora --lora-modules student={adapter} "
+        in capsys.readouterr().out
+    )
+    assert not (adapter / "merged").exists()
+    second = (adapter / "checkpoint-1").rename("second")
+    shutil.rmtree("dpo")
+
+    monkeypatch.setattr("mm_toolsandbox_traces.scoring.replay._REPLY_TOKENS", 4)  # random weights never stop
+    with pytest.warns(mmts.TraceWarning, match="such as s3"):
+        done = mmts.replay(source, model=second, out="after")
+    assert [line["id"][:2] for line in read_jsonl(done.path)] == ["s1", "s2"]

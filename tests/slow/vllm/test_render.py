@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -162,3 +163,17 @@ def test_transparent_pixels(collator, model, tmp_path, mode):
     wanted = AutoProcessor.from_pretrained(model).image_processor(as_served, return_tensors="pt")["pixel_values"]
     for rows in (mmts.training_set(source, image_dir=source), mmts.load_dataset(source, image_dir=source)["train"]):
         assert collator([rows[0]])["pixel_values"].equal(wanted)
+
+
+def test_vllm_takes_the_command_that_serves_an_adapter(tmp_path):
+    command = mmts.export(mmts.SAMPLE, stage="grpo", to="trl", out=tmp_path).serving[-1]
+    script = (
+        "import sys; from vllm.entrypoints.cli.serve import ServeSubcommand\n"
+        "from vllm.utils.argparse_utils import FlexibleArgumentParser\n"
+        "parser = FlexibleArgumentParser(); serve = ServeSubcommand(); serve.subparser_init(parser.add_subparsers())\n"
+        "parsed = parser.parse_args(sys.argv[1:]); serve.validate(parsed); (lora,) = parsed.lora_modules\n"
+        "print(parsed.enable_lora, parsed.served_model_name, lora.name, lora.path)"
+    )
+    arguments = [sys.executable, "-c", script, *shlex.split(command)[1:], "--max-lora-rank", "32"]
+    printed = subprocess.check_output(arguments, env=os.environ | {"VLLM_TARGET_DEVICE": "cpu"}, text=True)
+    assert printed.splitlines()[-1] == "True ['base'] student ADAPTER"

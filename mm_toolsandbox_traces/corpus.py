@@ -72,7 +72,7 @@ class Corpus:
 
     @cached_property
     def index(self) -> Index:
-        return Index(self.source, self.verdicts, self.problems, self.named_student, self.on_error)
+        return Index(self.source, self.verdicts, self.problems, self.named_student)
 
     @cached_property
     def origin(self) -> "Corpus | None":

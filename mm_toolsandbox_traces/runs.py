@@ -10,6 +10,7 @@ import xxhash
 
 from .index.verdicts import Verdict
 from .jsontext import dumps
+from .problems import TraceError
 from .reading.dialogue import Dialogue, FlatTurn
 from .records.entries import Entry
 from .trace import NO_LOSS, Row, Trace, scenario_of
@@ -120,7 +121,6 @@ class _GrowingRun:
     stored: dict[int, StoredStep] = field(default_factory=dict)
     fingerprints: dict[int, _Fingerprint] = field(default_factory=dict)
     """Of each step's row, to tell a row that stands twice from a row of another run."""
-    row_ids: list[str] = field(default_factory=list)
 
     def add(self, entry: Entry, row: Row) -> None:
         if row["step"] is not None:
@@ -134,8 +134,6 @@ class _GrowingRun:
         if (row["step"] or 0) >= (self.row["step"] or 0):  # it may have fewer turns, if it drops earlier reasoning
             self.entry = entry
             self.row = row
-        if scenario_of(row) != self.verdict.scenario:
-            self.row_ids.append(row["id"])
 
     def conflicts_with(self, row: Row) -> bool:
         """Say whether the run has another row for the same step."""
@@ -146,7 +144,14 @@ class _GrowingRun:
         return not (known.opens(fingerprint) or fingerprint.opens(known))
 
     def finished(self) -> Run:
-        return Run(replace(self.verdict, row_ids=tuple(self.row_ids)), self.entry, self.row, self.stored)
+        """Raises `TraceError` if nothing says which run a later step belongs to."""
+        if not _names_its_run(self.row) and min(self.stored, default=0) > 0:
+            message = (
+                "Nothing says which run this step belongs to. Give it an id that ends in _step<k>, or a scenario and "
+                "a rep in `meta`."
+            )
+            raise TraceError.of(self.entry.problem("error", "$.id", message))
+        return Run(self.verdict, self.entry, self.row, self.stored)
 
 
 class _Gatherer:
@@ -155,38 +160,17 @@ class _Gatherer:
     def __init__(self) -> None:
         self.runs: list[_GrowingRun] = []
         self._by_name: dict[tuple[object, ...], _GrowingRun] = {}
-        self._by_history: dict[tuple[object, ...], dict[_GrowingRun, None]] = {}
-        """For rows that nothing names: the runs that have been through each history."""
         self._unnumbered: Counter[tuple[str, str]] = Counter()
 
     def add(self, entry: Entry, row: Row) -> None:
-        is_named_by_meta = row["scenario"] is not None and row["rep"] is not None
-        is_named_by_id = is_step_id(row["id"])
         group = (row["scenario"], row["model"], row["rep"])
-        name = group if is_named_by_meta and not is_named_by_id else (*group, run_id(row["id"]))
-        histories: list[tuple[object, ...]] = []
-        if not (is_named_by_meta or is_named_by_id):
-            digests = history_digests(Dialogue(row["conversations"]).grouped())
-            histories = [(*group, digest) for digest in digests]
-
-        run = self._by_name.get(name) or self._run_with_history(histories) or self._new_run(entry, row)
+        goes_by_meta = _names_its_run(row) and not is_step_id(row["id"])
+        name = group if goes_by_meta else (*group, run_id(row["id"]))
+        run = self._by_name.get(name) or self._new_run(entry, row)
         if run.conflicts_with(row):
             run = self._repeat_of(run, entry, row)
         run.add(entry, row)
         self._by_name[name] = run
-        for history in histories:
-            self._by_history.setdefault(history, {})[run] = None
-
-    def _run_with_history(self, histories: list[tuple[object, ...]]) -> _GrowingRun | None:
-        """Find the run of a row by its history up to each step: one that lacks this row, or one that it continues."""
-        last_step = len(histories) - 1
-        for step in reversed(range(len(histories))):
-            for run in reversed(self._by_history.get(histories[step], {})):
-                lacks_the_row = step == last_step and step not in run.fingerprints
-                is_continued = step < last_step and run.row["step"] == step
-                if lacks_the_row or is_continued:
-                    return run
-        return None
 
     def _new_run(self, entry: Entry, row: Row) -> _GrowingRun:
         verdict = _verdict(entry, row, run_id(row["id"]))
@@ -201,6 +185,10 @@ class _Gatherer:
         run = self._new_run(entry, row)
         run.stored = {number: step for number, step in earlier.stored.items() if number < row["step"]}
         return run
+
+
+def _names_its_run(row: Row) -> bool:
+    return is_step_id(row["id"]) or (row["scenario"] is not None and row["rep"] is not None)
 
 
 def _fingerprint(row: Row) -> _Fingerprint:

@@ -121,9 +121,9 @@ def _add_index_rows(runs: dict[RunKey, ComparedRun], index: Index) -> None:
         if table is None or index.is_derived(table):
             continue
         join = index.join(table)
-        index.problems += join.warnings()
+        index.problems += join.warnings
         for key in join.rows.keys() & runs.keys():
-            row = table.rows[join.rows[key].number]
+            row = table.rows[join.rows[key]]
             _add_row(runs[key], table, row)
 
 

@@ -82,7 +82,7 @@ def table_rows(run: Run) -> dict[str, list[Row]]:
     run_columns = {
         "run": run.id,
         "scenario": verdict.scenario,
-        "model": run.row["model"] or verdict.model,
+        "model": verdict.model,
         "rep": verdict.rep,
         "pass": verdict.passed,
     }

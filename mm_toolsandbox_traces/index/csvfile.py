@@ -13,11 +13,11 @@ from ..problems import Problem, RecordFault, TraceError, counted
 from ..sources.encoding import read_utf8
 from ..sources.files import File
 from .cells import decimal_mark, read_column
-from .header import find_header, is_data, names_delimiter
-from .table import KEY_COLUMNS, Table, plain_name
+from .table import KEY_COLUMNS, KEY_SPELLINGS, RUN_ID_SPELLINGS, Table, plain_name
 
 MAX_TABLE_BYTES = 64 << 20
-_FIRST_ROWS = 30  # the delimiter and the header are judged by so many
+_FIRST_ROWS = 30  # the header is looked for in so many
+_HEADER_NAMES = {*KEY_SPELLINGS["scenario"], *RUN_ID_SPELLINGS}
 _DELIMITERS = ",;\t|"
 _BYTE_ORDER_MARK = "\ufeff"
 _FORMULA = r"'*\s*[=+\-@]|'*[\t\r]"  # how =SUM(A1), -1+2 or @cmd starts, also behind apostrophes
@@ -81,27 +81,20 @@ class _CsvFile:
     guarded: bool
     problems: list[Problem]
 
-    def read(self, header_position: int) -> Table:
+    def read(self, header_position: int | None) -> Table:
         rows = list(_rows(self.text, self.delimiter, self.name))
         if not rows:
             self._warn("The file is empty: it has no header. Fetch it again, or remove it.")
             return Table({}, [], self.name)
-        if any(not names_delimiter(row.cells) for row in rows[:header_position]):
+        if header_position is None:
+            self._warn("No line names a column scenario, so this one is read as the header. Add one.", rows[0].line)
+        elif any(not row.cells[0].startswith("sep=") for row in rows[:header_position]):  # Excel's hint is no title
             message = "This line is read as the header, and the title above it is left out. Remove the title."
             self._warn(message, rows[header_position].line)
-        header, body = self._split_off_header(rows[header_position:])
+        header, *body = rows[header_position or 0 :]
         body = self._drop_repeated_headers(header, body)
         self._check_lengths(header, body)
         return self._typed_table(header, body)
-
-    def _split_off_header(self, rows: list[_CsvRow]) -> tuple[_CsvRow, list[_CsvRow]]:
-        """Return the header and the rows below it. If the first row holds values, make a header up."""
-        first = rows[0]
-        if not is_data([row.cells for row in rows[:_FIRST_ROWS]]):
-            return first, rows[1:]
-        self._warn("This line holds values, so the columns are called column_1 and so on. Add a header.", first.line)
-        names = [f"column_{position + 1}" for position in range(len(first.cells))]
-        return _CsvRow(first.line, names), rows
 
     def _drop_repeated_headers(self, header: _CsvRow, body: list[_CsvRow]) -> list[_CsvRow]:
         repeats = [row.line for row in body if [cell.lstrip(_BYTE_ORDER_MARK) for cell in row.cells] == header.cells]
@@ -193,23 +186,11 @@ def _rows(text: str, delimiter: str, file: str | None = None) -> Iterator[_CsvRo
         raise TraceError.of(Problem("error", message, file, line)) from None
 
 
-def _layout(text: str) -> tuple[str, int]:
-    """Return the delimiter that makes the best table of the text, and how many rows stand above the header."""
-    headers = {}
+def _layout(text: str) -> tuple[str, int | None]:
+    """Return the delimiter and the place of the header, which is the first row that names a scenario or id column."""
     for delimiter in _DELIMITERS:
-        rows = _first_rows(text, delimiter)
-        if rows:
-            headers[delimiter] = find_header(rows)
-    if not headers:
-        return ",", 0
-    best = max(headers, key=lambda delimiter: headers[delimiter].fit)
-    return best, headers[best].position
-
-
-def _first_rows(text: str, delimiter: str) -> list[list[str]]:
-    """Return the cells of the first rows, as far as they can be read with this delimiter."""
-    rows = []
-    with suppress(TraceError):
-        for row in islice(_rows(text, delimiter), _FIRST_ROWS):
-            rows.append(row.cells)
-    return rows
+        with suppress(TraceError):  # another delimiter may make sense of the quotes
+            for position, row in enumerate(islice(_rows(text, delimiter), _FIRST_ROWS)):
+                if not _HEADER_NAMES.isdisjoint(map(plain_name, row.cells)):
+                    return delimiter, position
+    return max(_DELIMITERS, key=text.partition("\n")[0].count), None

@@ -31,11 +31,6 @@ def held_out(index: Index, holdout: Holdout, seed: int) -> list[str]:
     return list(holdout)
 
 
-def scenarios_by_row_id(index: Index) -> dict[str, str]:
-    """Return the scenario of each per-step row that names neither it nor its run. Such a row stays with its run."""
-    return {name: verdict.scenario for verdict in index.recorded for name in verdict.row_ids}
-
-
 def scenarios_of(index: Index) -> list[str]:
     return sorted({verdict.scenario for verdict in index.recorded})
 

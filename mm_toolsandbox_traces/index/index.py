@@ -1,24 +1,21 @@
 """The index of a source: its verdicts and its four tables, each read or derived when first asked for."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import cached_property
 
 from ..jsontext import loads
-from ..problems import OnError, Problem, RecordFault, TraceError, counted
+from ..problems import Problem, RecordFault, counted
 from ..sources.configs import choose_student
 from ..sources.source import Source
 from ..templates import qwen35
 from .arrow import read_parquet
 from .buckets import Statuses, bucket_table, buckets_by_teacher, no_student_message, statuses
-from .crashes import crashes
 from .csvfile import read_csv, read_text
-from .joins import Join
-from .listing import list_rows
-from .model_names import other_names
+from .joins import Join, join
 from .reasons import read_reasons
 from .strata import STRATA, Strata, add_strata, fact_columns, parse_strata
 from .table import Table
-from .verdicts import RunKey, Verdict, distinct
+from .verdicts import Verdict, distinct, row_error
 
 REASONS_FILE = "index/buckets.md"
 _RUN_COLUMNS = {"id": str, "scenario": str, "model": str, "rep": int, "pass": bool}
@@ -42,14 +39,12 @@ class Index:
         read_verdicts: Callable[[], list[Verdict]],
         problems: list[Problem],
         student: str | None,
-        on_error: OnError,
     ) -> None:
         """`read_verdicts` gives the verdict of each run that has a record."""
         self.source = source
         self.problems = problems
         self._read_verdicts = read_verdicts
         self._student = student
-        self._on_error = on_error
         self._published: dict[str, Table | None] = {}
 
     def table(self, name: str) -> Table:
@@ -73,27 +68,27 @@ class Index:
     @cached_property
     def recorded(self) -> list[Verdict]:
         """The verdict of each run that has a record."""
-        return distinct(self._records, self.problems)
+        return distinct(self._read_verdicts(), self.problems)
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
         """The records' own verdicts, and a failure for each row of `runs` with an error and no record."""
         runs = self.published("runs")
-        if runs is None or "error" not in runs.types:
-            return list(self.recorded)
-        crashed = []
-        for found in crashes(self._join(runs, crashed=())):
-            if isinstance(found, Verdict):
-                crashed.append(found)
-            elif found.severity == "error" and self._on_error == "raise":
-                raise TraceError.of(found)
-            else:
-                self.problems.append(found)
+        if runs is None or not any(map(row_error, runs.rows)):
+            return self.recorded
+        joined = join(runs, self.recorded)
+        self.problems += joined.warnings
+        recorded = {verdict.key for verdict in self.recorded}
+        crashed = [
+            Verdict(*key, passed=False, error=row_error(runs.rows[number]), file=runs.file, line=runs.line(number))
+            for key, number in joined.rows.items()
+            if key not in recorded
+        ]
         return self.recorded + crashed
 
     def join(self, table: Table) -> Join:
-        """Match each row of `runs` or `results` with the run that it is proven to be about."""
-        return self._join(table, crashed={verdict.key for verdict in self.verdicts if verdict.error})
+        """Match the rows of `runs` or `results` with the runs."""
+        return join(table, self.recorded, crashed={verdict.key for verdict in self.verdicts if verdict.error})
 
     def is_derived(self, table: Table) -> bool:
         """Tell whether the table only repeats the records. A build writes such a table if its source has none."""
@@ -148,21 +143,6 @@ class Index:
             )
             self.problems.append(Problem("warning", message, file.name))
         return {scenario: text for scenario, text in found.items() if scenario in failed}
-
-    @cached_property
-    def _records(self) -> list[Verdict]:
-        """The verdict of every record, so a run that was recorded twice stands twice."""
-        return self._read_verdicts()
-
-    def _join(self, table: Table, crashed: Collection[RunKey]) -> Join:
-        models = self._file_models | other_names(table, self._records, self._file_models)
-        return Join(table, list_rows(table, self._records, models), self.recorded, crashed)
-
-    @cached_property
-    def _file_models(self) -> dict[str, str]:
-        """The name that a model has in the names of files, for each name that it goes by."""
-        stated = {verdict.meta["model"]: verdict.model for verdict in self.recorded}
-        return stated | {model: model for model in self.source.models}
 
     def _derived_runs(self) -> Table:
         """Make the table `runs` from the records."""

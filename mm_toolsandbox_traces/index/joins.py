@@ -1,183 +1,132 @@
-"""Give each run its row of `runs` or `results`, where it is sure that the row is about that run."""
+"""Match the rows of `runs` or `results` with the records, by scenario, model and repetition.
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
+A table may number the repetitions in another way, or be of another sweep. So if one row of a model disagrees with the
+records, none of that model's rows is used.
+"""
 
-from ..jsontext import dumps
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
+
 from ..problems import Problem, counted
-from .listing import Listed
-from .numbering import RunGroup, contradicts, stray_rows
-from .table import Table
-from .verdicts import RunKey, Verdict, run_name
+from .cells import read_cell
+from .table import RUN_ID_SPELLINGS, Table
+from .verdicts import RunKey, Verdict, row_error, run_name
 
-_NOT_SHOWN = "not shown beside any run"
-_SHOWN_LENGTH = 60  # of a cell in a warning
+_LETTERS_OR_DIGITS = r"[^\W\d_]+|\d+"  # qwen, 3, 5, 9 and b in qwen3.5-9b
+_NOT_USED = "neither shown beside a run nor counted as crashes"
 
 
+@dataclass
 class Join:
-    """The rows of one table, matched with the records. `crashed` are the runs that are known to have no record."""
+    """The rows of a table that are surely about a run, and the warnings on the others."""
 
-    def __init__(
-        self, table: Table, listed: list[Listed], recorded: Sequence[Verdict], crashed: Collection[RunKey] = ()
-    ) -> None:
-        self.table = table
-        self.listed = listed
-        self.records = {record.key: record for record in recorded}
-        self.latest = {row.key: row for row in listed if row.key}
-        """Where a run stands twice, the later row counts for every column."""
-        self.replaced = [row for row in listed if row.key and self.latest[row.key] is not row]
-        """The earlier rows of such runs."""
-        self.strays = stray_rows(self.latest, self.records, crashed)
-        """The rows that have no record, and no error to explain it."""
-        self.unlisted = [record for record in recorded if record.key not in self.latest]
-        """The records that have no row."""
-        self._crashed = crashed
+    rows: dict[RunKey, int] = field(default_factory=dict)
+    """The number of each run's row."""
+    warnings: list[Problem] = field(default_factory=list)
 
-    @cached_property
-    def rows(self) -> dict[RunKey, Listed]:
-        """The rows that are proven."""
-        return {key: row for key, row in self.latest.items() if key not in self.doubtful and not self._differs(key)}
 
-    @cached_property
-    def doubtful(self) -> set[RunKey]:
-        """The rows whose repetition may be another in the records."""
-        by_model = self._groups(lambda key: key.model)
-        by_scenario = self._groups(lambda key: (key.scenario, key.model))
-        groups = [group for group in by_model if group.model_is_doubtful()]
-        groups += [group for group in by_scenario if group.scenario_is_doubtful()]
-        return {key for group in groups for key in group.rows if not self._has_proof(key)}
+def join(table: Table, records: Sequence[Verdict], crashed: Collection[RunKey] = ()) -> Join:
+    """Match a table with the records. `crashed` are the runs that are known to have no record."""
+    found = Join()
 
-    @cached_property
-    def misnamed(self) -> set[str]:
-        """The models with a row that has no record beside a record that has no row: likely one run, named twice."""
-        if not self.unlisted:
-            return set()
-        with_strays = {key.model for key in self.strays}
-        with_unlisted = {record.model for record in self.unlisted}
-        with_records = {key.model for key in self.records}
-        return {model for model in with_strays if model in with_unlisted or model not in with_records}
+    def warn(message: str, number: int | None, cause: str) -> None:
+        line = None if number is None else table.line(number)
+        found.warnings.append(Problem("warning", message, table.file, line, cause=cause))
 
-    @property
-    def missing_columns(self) -> list[str]:
-        """The columns whose lack keeps every row from naming its run."""
-        if self.latest or not self.listed:
-            return []
-        return [name for name in RunKey._fields if self.table.key(name) is None]
+    by_model: dict[str, dict[RunKey, int]] = {}
+    keys = _keys(table, records)
+    for number, key in enumerate(keys):
+        if key:
+            rows = by_model.setdefault(key.model, {})
+            if key in rows:
+                message = f"An earlier row has {run_name(key)} too. Only the later row counts. Remove one of them."
+                warn(message, number, "repeated row")
+            rows[key] = number
+    if None in keys:
+        count = counted(keys.count(None), "row")
+        advice = "Give each the scenario, model and rep of its record."
+        warn(
+            f"It is not clear which run is meant in {count}, so they are {_NOT_USED}. {advice}",
+            keys.index(None),
+            "no run",
+        )
 
-    def warnings(self) -> Iterator[Problem]:
-        """Yield the reasons why rows were left out."""
-        yield from self._unnamed_warnings()
-        yield from map(self.repeat_warning, self.replaced)
-        yield from self._doubtful_warnings()
-        yield from self._misnamed_warnings()
-        for key in self.latest:
-            if self._differs(key) and key not in self.doubtful:
-                yield self.verdict_warning(key, f"The record counts, and the row is {_NOT_SHOWN}.")
-
-    def unexplained_strays(self) -> list[RunKey]:
-        """Return the rows without a record, but for those that `warnings` puts down to other names or numbers."""
-        return [key for key in self.strays if key not in self.doubtful and key.model not in self.misnamed]
-
-    def unexplained_unlisted(self) -> list[Verdict]:
-        """Return the records without a row, but for those that may have one under another name or number."""
-        if self.misnamed - {key.model for key in self.records}:  # the rows of an unknown model may be anyone's
-            return []
-        explained = self.misnamed | {key.model for key in self.doubtful}
-        return [record for record in self.unlisted if record.model not in explained]
-
-    def warning(self, message: str, row: Listed | None = None, cause: str | None = None) -> Problem:
-        """Make a warning on the table, with the row's line and its record's id where those are known."""
-        if row is None:
-            return Problem("warning", message, self.table.file, cause=cause)
-        record_id = None
-        if row.key in self.records:
-            record_id = self.records[row.key].id
-        return Problem("warning", message, self.table.file, self.table.line(row.number), record_id, cause=cause)
-
-    def repeat_warning(self, earlier: Listed) -> Problem:
-        """Make the warning that a later row replaces this one."""
-        assert earlier.key
-        message = f"An earlier row has {run_name(earlier.key)} too. Only the later row counts. Remove one of them."
-        return self.warning(message, self.latest[earlier.key], "repeated row")
-
-    def verdict_warning(self, key: RunKey, result: str) -> Problem:
-        """Make the warning that a row has another verdict than its run. `result` says what follows from that."""
-        row = self.latest[key]
-        here = dumps(row.passed)[:_SHOWN_LENGTH]
-        if key in self.records:
-            there = f"{dumps(self.records[key].passed)} in the record of"
+    for model, rows in by_model.items():
+        recorded = {record.key: record for record in records if record.model == model}
+        fault = _first_disagreement(table, rows, recorded, crashed)
+        if fault:
+            message, at = fault
+            warn(
+                f"{message}, so the rows of {model} are {_NOT_USED}. Bring the table up to date.",
+                at,
+                f"rows of {model}",
+            )
         else:
-            there = "false for the crashed"
-        message = f"pass is {here} here, but {there} {run_name(key)}. {result} Bring the table up to date."
-        return self.warning(message, row, "the verdict of a row")
-
-    def _unnamed_warnings(self) -> Iterator[Problem]:
-        missing = ", ".join(self.missing_columns)
-        unnamed = [row for row in self.listed if row.key is None]
-        if missing:
-            yield self.warning(
-                f"It has no column {missing}, and none with the records' ids, so it is not compared with the records "
-                f"and its rows are {_NOT_SHOWN}. Add or rename the column."
-            )
-        elif unnamed:
-            yield self.warning(
-                f"It is not clear which run is meant in {counted(len(unnamed), 'row')}, starting here, so they are "
-                f"{_NOT_SHOWN}. Give each the id, scenario, model and rep of its record.",
-                unnamed[0],
-            )
-
-    def _doubtful_warnings(self) -> Iterator[Problem]:
-        for first in _first_of_each_model(key for key in self.latest if key in self.doubtful):
-            count = sum(key.model == first.model for key in self.doubtful)
-            yield self.warning(
-                f"It may number the repetitions of {first.model} differently from the records, as in {first.scenario}, "
-                f"so {counted(count, 'row')} cannot be shown beside a run. "
-                "Use the records' numbers and verdicts, or add a column run_id with their ids.",
-                self.latest[first],
-                "the repetitions of a table",
-            )
-
-    def _misnamed_warnings(self) -> Iterator[Problem]:
-        keys = [key for key in self.strays if key.model in self.misnamed and key not in self.doubtful]
-        for first in _first_of_each_model(keys):
-            yield self.warning(
-                f"It uses different run names for {first.model} than the records, so such rows are {_NOT_SHOWN}. "
-                "Use the records' names.",
-                self.latest[first],
-                "the run names of a table",
-            )
-
-    def _differs(self, key: RunKey) -> bool:
-        """Tell whether the row contradicts the run's record, or passes a run that crashed."""
-        row = self.latest[key]
-        if key in self.records:
-            return contradicts(row, self.records[key])
-        return key in self._crashed and row.passed is True and not row.error
-
-    def _has_proof(self, key: RunKey) -> bool:
-        """Tell whether the row has its record's id.
-
-        An id that spells out the repetition is no proof: a table may make such ids from its own count.
-        """
-        return self.latest[key].has_id and not str(self.records[key].id).endswith(f"rep{key.rep}")
-
-    def _groups(self, group_of: Callable[[RunKey], Hashable]) -> list[RunGroup]:
-        """Sort the rows and the records into groups. `group_of` gives what the runs of one group share."""
-        groups: dict[Hashable, RunGroup] = defaultdict(lambda: RunGroup(rows={}, records={}, crashed=self._crashed))
-        for key, row in self.latest.items():
-            groups[group_of(key)].rows[key] = row
-        for key, record in self.records.items():
-            groups[group_of(key)].records[key] = record
-        for row in self.replaced:
-            assert row.key
-            groups[group_of(row.key)].repeats += 1
-        return list(groups.values())
+            found.rows |= rows
+    return found
 
 
-def _first_of_each_model(keys: Iterable[RunKey]) -> list[RunKey]:
-    """Return the first run of each model, in the order of the models' names."""
-    firsts: dict[str, RunKey] = {}
-    for key in keys:
-        firsts.setdefault(key.model, key)
-    return [firsts[model] for model in sorted(firsts)]
+def _first_disagreement(
+    table: Table, rows: Mapping[RunKey, int], recorded: Mapping[RunKey, Verdict], crashed: Collection[RunKey]
+) -> tuple[str, int | None] | None:
+    """Say how one model's rows differ from its records, and in which row, if they do."""
+    for key, number in rows.items():
+        row = table.rows[number]
+        passed = _cell(table, row, "pass")
+        if key in recorded:
+            if None not in (passed, recorded[key].passed) and passed != recorded[key].passed:
+                return f"The record of {run_name(key)} has another verdict", number
+        elif passed is True or not (row_error(row) or key in crashed):
+            return f"There is no record of {run_name(key)}", number
+    lists_only_crashes = rows.keys().isdisjoint(recorded)
+    unlisted = [key for key in recorded if key not in rows]
+    if unlisted and not lists_only_crashes:
+        return f"There is no row for {run_name(unlisted[0])}", None
+    return None
+
+
+def _keys(table: Table, records: Sequence[Verdict]) -> list[RunKey | None]:
+    """Return the run that each row names. A table without the three columns may name it by the record's id."""
+    if not all(map(table.key, RunKey._fields)):
+        column = next((name for name in RUN_ID_SPELLINGS if name in table.types), "")
+        uses = Counter(record.id for record in records)
+        by_id = {record.id: record.key for record in records if uses[record.id] == 1}
+        return [by_id.get(row.get(column)) for row in table.rows]
+    models = _models({table.key_cell(row, "model") for row in table.rows} - {None}, records)
+    keys: list[RunKey | None] = []
+    for row in table.rows:
+        scenario, name, rep = (_cell(table, row, column) for column in RunKey._fields)
+        is_complete = scenario is not None and name is not None and type(rep) is int and rep >= 0
+        keys.append(RunKey(scenario, models[name], rep) if is_complete else None)
+    return keys
+
+
+def _cell(table: Table, row: Mapping[str, Any], column: str) -> Any:
+    """Read a key cell. Its column may have stayed text because of another row."""
+    value = table.key_cell(row, column)
+    return read_cell(column, str(value)) if isinstance(value, str | float) else value
+
+
+def _models(names: set[str], records: Sequence[Verdict]) -> dict[str, str]:
+    """Return the model for each name in a table. Another name counts if it and one model fit only each other."""
+    known = {record.meta["model"] or record.model: record.model for record in records}
+    known |= {record.model: record.model for record in records}
+    guesses = {}
+    for name in names - known.keys():
+        fitting = {model for each, model in known.items() if _holds(name, each) or _holds(each, name)}
+        if len(fitting) == 1:
+            guesses[name] = fitting.pop()
+    claims = Counter((known | guesses).get(name) for name in names)
+    sure = {name: model for name, model in guesses.items() if claims[model] == 1}
+    return {name: name for name in names} | known | sure
+
+
+def _holds(longer: str, shorter: str) -> bool:
+    """Tell whether some neighbouring words and numbers of one name spell the other: `opus55` in "Claude Opus 5.5"."""
+    wanted = "".join(re.findall(_LETTERS_OR_DIGITS, shorter.lower()))
+    pieces = re.findall(_LETTERS_OR_DIGITS, longer.lower())
+    return any(wanted in accumulate(pieces[start:]) for start in range(len(pieces)))

@@ -36,8 +36,6 @@ class Verdict:
     id: str | None = field(default=None, compare=False)
     meta: Mapping[str, Any] = field(default_factory=dict, compare=False)
     """The record's `meta`. Empty if there is no record."""
-    row_ids: tuple[str, ...] = field(default=(), compare=False)
-    """The ids of its per-step rows, where those name neither the run nor its scenario."""
 
     @property
     def key(self) -> RunKey:
@@ -60,14 +58,14 @@ def table_verdicts(table: Table) -> list[Verdict]:
     if missing:
         message = f"There is no column {', '.join(missing)}; the columns are {list(table.types)}. Add or rename it."
         raise TraceError.of(Problem("error", message, table.file))
-    results = [row_verdict(table, number) for number in range(len(table.rows))]
+    results = [_row_verdict(table, number) for number in range(len(table.rows))]
     problems = [result for result in results if isinstance(result, Problem)]
     if problems:
         raise TraceError.of(*problems)
     return [result for result in results if isinstance(result, Verdict)]
 
 
-def row_verdict(table: Table, number: int) -> Verdict | Problem:
+def _row_verdict(table: Table, number: int) -> Verdict | Problem:
     """Return the row's verdict, or the error that keeps it from having one. A crash without a verdict is a failure."""
     row = table.rows[number]
     line = table.line(number)

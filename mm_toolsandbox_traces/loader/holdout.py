@@ -7,7 +7,7 @@ from typing import Any
 import datasets
 
 from ..corpus import Corpus
-from ..index.holdout import Holdout, held_out, scenarios_by_row_id
+from ..index.holdout import Holdout, held_out
 from ..index.table import KEY_SPELLINGS
 from ..problems import OnError, UsageError
 from ..sources.configs import run_parts
@@ -36,10 +36,7 @@ class _Side:
 
 def held_out_names(source: Source, on_error: OnError, holdout: Holdout, seed: int) -> list[str]:
     """Return the names that the held-out rows go by. It reads every run of the source."""
-    index = Corpus(source, on_error).index
-    scenarios = set(held_out(index, holdout, seed))
-    row_ids = [name for name, scenario in scenarios_by_row_id(index).items() if scenario in scenarios]
-    return sorted([*scenarios, *row_ids])
+    return held_out(Corpus(source, on_error).index, holdout, seed)
 
 
 def cached_held_out_names(

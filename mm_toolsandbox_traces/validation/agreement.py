@@ -5,29 +5,10 @@ from collections.abc import Iterator
 from ..index.buckets import bucket
 from ..index.index import Index
 from ..index.table import Table
-from ..index.verdicts import run_name
 from ..problems import Problem, counted
 from ..sources.configs import choose_student
 
 _UPDATE = "The records count. Bring the table up to date."
-
-
-def run_disagreements(index: Index, table: Table) -> Iterator[Problem]:
-    """Yield a warning wherever the table `runs` or `results` disagrees with the records."""
-    join = index.join(table)
-    yield from join.warnings()
-    if join.missing_columns:
-        return
-    for key in join.unexplained_strays():
-        yield join.warning(f"There is no record of {run_name(key)}. {_UPDATE}", join.latest[key], "no record")
-    for key, row in join.rows.items():
-        can_compare = table.key("pass") and key in join.records
-        if can_compare and row.passed != join.records[key].passed:
-            yield join.verdict_warning(key, "The record counts.")
-    unlisted = join.unexplained_unlisted()
-    if unlisted:
-        message = f"It has no row for {counted(len(unlisted), 'run')}, such as {unlisted[0].id}. {_UPDATE}"
-        yield join.warning(message, cause="no row")
 
 
 def scenario_disagreements(index: Index, table: Table) -> Iterator[Problem]:

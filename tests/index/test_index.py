@@ -70,9 +70,12 @@ def test_a_crash_without_a_record_is_a_failure(tmp_path):
     ("table_text", "said"),
     [
         ("scenario,model,rep,pass,error\na,qwen,2,True,None\na,qwen,3,True,False\n", None),
-        ("scenario,model,rep,pass,error\na,Student,0,False,\na,Student,1,False,Limit\n", "run names .* Student"),
-        ("scenario,model,rep,pass,error\na,qwen,1,False,\na,qwen,2,False,Limit\nb,qwen,2,False,\n", "different run"),
-        ("scenario,who,n,pass,error\na,qwen,0,False,Limit\n", "no column model, rep"),
+        ("scenario,model,rep,pass,error\na,Student,0,False,\na,Student,1,False,Limit\n", "no record of .* by Student"),
+        (
+            "scenario,model,rep,pass,error\na,qwen,1,False,\na,qwen,2,False,Limit\nb,qwen,2,False,\n",
+            "There is no record",
+        ),
+        ("scenario,who,n,pass,error\na,qwen,0,False,Limit\n", "not clear which run"),
     ],
 )
 def test_what_only_looks_like_a_crash(tmp_path, table_text, said):

@@ -133,27 +133,12 @@ def test_a_table_that_we_write_holds_no_formula_and_reads_back(table):
     assert table(written, guarded=True) == (rows, "")
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        "run_id,verdict,score\na,fail,0\nb,fail,0.5\nc,pass,1\nd,fail,0\n",
-        "name,verdict\na,fail\nb,fail\nc,pass\nd,fail\n",
-        "name;blame;verdict\na;user;fail\nb;user;fail\nc;agent;pass\nd;user;fail\n",
-        "name,blame,mode\na,user,loop\nb,user,loop\nc,model,repetition\nd,user,loop\n",
-        "name,\na,pass\nb,fail\nc,fail\nd,fail\n",
-        "Sweep\nname,verdict,score\na,fail,0\nb,fail,0.5\nc,pass,1\nd,fail,0\n",
-    ],
-)
-def test_a_row_of_data_is_never_the_header(table, content):
-    assert [next(iter(row.values())) for row in table(content)[0]] == list("abcd")
-
-
-def test_a_table_without_a_header_keeps_its_first_row(table):
-    rows, warnings = table("a,pass,1\nb,fail,0\n")
-    assert rows[0] == {"column_1": "a", "column_2": "pass", "column_3": 1} and "Add a header" in warnings
+def test_a_table_without_a_known_header_says_which_line_is_taken(table):
+    rows, warnings = table("name;verdict\na;fail\n")
+    assert rows == [{"name": "a", "verdict": "fail"}] and "line 1: No line names a column scenario" in warnings
 
 
 def test_a_name_that_suggests_text_does_not_hide_numbers(table):
-    names = "n_tool_error,std_error,has_error,tokens_reasoning,http_status,bucket_size,error,task_id,tool_error"
-    (first, _), warnings = table(f"{names}\n2,0.5,true,7,200,3,404,17,5\n0,1.5,false,8,500,4,,18,Timeout\n")
-    assert (list(first.values()), warnings) == ([2, 0.5, True, 7, 200, 3, "404", "17", "5"], "")
+    names = "id,n_tool_error,std_error,has_error,tokens_reasoning,http_status,bucket_size,error,task_id,tool_error"
+    (first, _), warnings = table(f"{names}\na,2,0.5,true,7,200,3,404,17,5\nb,0,1.5,false,8,500,4,,18,Timeout\n")
+    assert (list(first.values()), warnings) == (["a", 2, 0.5, True, 7, 200, 3, "404", "17", "5"], "")

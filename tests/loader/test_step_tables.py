@@ -128,10 +128,13 @@ def test_runs_without_a_scenario_are_told_apart(tmp_path):
             for n in range(5)
         ]
 
-    for ids in ("{}_step{}".format, "{}-{}".format):
-        file = write_jsonl(tmp_path / "m.jsonl", rows("a", True, ids) + rows("b", False, ids))
-        model = mmts.stats(file)["models"]["m"]
-        assert (model["runs"], model["pass_rate"], len(table(file, "steps"))) == (2, 0.5, 10)
+    file = write_jsonl(tmp_path / "m.jsonl", rows("a", True, "{}_step{}".format) + rows("b", False, "{}_step{}".format))
+    model = mmts.stats(file)["models"]["m"]
+    assert (model["runs"], model["pass_rate"], len(table(file, "steps"))) == (2, 0.5, 10)
+    write_jsonl(file, rows("a", True, "{}-{}".format))
+    for read in (mmts.stats, lambda file: mmts.load_dataset(file, holdout=0.5)):
+        with pytest.raises(mmts.TraceError, match=r"line 2.*Nothing says which run"):
+            read(file)
 
 
 def test_a_per_step_file_with_another_name_is_the_same_model(tmp_path):
@@ -209,3 +212,11 @@ def test_ids_that_count_from_one_are_named(tmp_path):
     said = turns(("user", "a"), ("assistant", "b"))
     write_jsonl(tmp_path / "data/per_step/qwen.jsonl", [record(id="r_step1", conversations=said)])
     assert "counts steps from 1" in mmts.validate(tmp_path).problems[0].message
+
+
+def test_a_model_has_one_name_in_the_steps_and_in_the_buckets(tmp_path):
+    folder = write_dataset(tmp_path, [record(), record(model="opus")])
+    (folder / "data/full/qwen.jsonl").rename(folder / "data/full/qwen35_9b.jsonl")
+    with pytest.warns(mmts.TraceWarning, match="the file's name says"):
+        (bucket,) = table(folder, "buckets")
+        assert set(table(folder, "steps")["model"]) == {bucket["teacher"], bucket["student"]}

@@ -1,12 +1,10 @@
 """Who the student is, which of two runs with one id counts, and which side of a holdout a run is on."""
 
-import random
-
 import numpy as np
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from tests.invented import read_jsonl, record, turns, write_dataset, write_jsonl
+from tests.invented import record, turns, write_dataset
 from tests.shapes import ASK, CALL, DONE, RESULT
 from tests.steps.runs import answer_perfectly, exported_steps, replayed_ids, run, steps_of_rows
 
@@ -93,32 +91,6 @@ def test_an_empty_bucket_sends_nothing(server, tmp_path):
         options = {"bucket": "no_data", "teacher": "opus"}
         mmts.replay(mmts.SAMPLE, url=server.url, model="m", out=tmp_path, **options)
     assert server.requests == []
-
-
-@pytest.mark.parametrize("order", ["as run", "shuffled", "without earlier reasoning"])
-def test_per_step_rows_that_nothing_names_stay_with_their_run(tmp_path, order):
-    def row(number, last):
-        said = []
-        for step in range(last + 1):
-            thinks = step == last or order != "without earlier reasoning"
-            said += [("user", f"Ask {number}."), ("assistant", f"{'<think>Why.</think> ' * thinks}Reply {step}.")]
-        return {"system": f"It is minute {last}.", "conversations": turns(*said)}
-
-    rows = [row(number, last) for number in range(8) for last in range(3)]
-    if order == "shuffled":
-        random.Random(0).shuffle(rows)
-    file = write_jsonl(tmp_path / "per_step/chats.jsonl", rows)
-    sides = []
-    for streaming in (False, True):
-        splits = mmts.load_dataset(file, "per_step", holdout=0.25, streaming=streaming).values()
-        sides.append([{row["conversations"][0]["value"] for row in split} for split in splits])
-    for to in ("mmdu", "trl"):
-        (done,) = mmts.export(file, to=to, out=tmp_path / "out", holdout=0.25).configs.values()
-        files = [read_jsonl(tmp_path / "out" / name) for name in done.files[:2]]
-        sides.append([{row["conversations"][0]["value"] for row in rows} for rows in files])
-    train, held = sides[0]
-    assert (len(train), len(held), len(train | held)) == (6, 2, 8)
-    assert sides == [[train, held]] * 4
 
 
 def test_scenarios_are_held_out_by_name_on_every_route(cli, server, tmp_path):

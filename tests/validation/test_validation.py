@@ -82,8 +82,8 @@ def test_per_step_rows_against_their_runs(tmp_path):
 @pytest.mark.parametrize(
     ("file", "old", "new", "said"),
     [
-        ("index/runs.csv", "opus55,0,True", "opus55,0,False", "pass is false here, but true"),
-        ("index/results.csv", "opus55,0,True", "opus55,7,True", "number the repetitions of opus55 differently"),
+        ("index/runs.csv", "opus55,0,True", "opus55,0,False", "has another verdict"),
+        ("index/results.csv", "opus55,0,True", "opus55,7,True", "no record of repetition 7"),
         ("index/runs.csv", "opus55,1,True", "opus55,0,True", "An earlier row has repetition 0"),
         (
             "index/scenarios.csv",

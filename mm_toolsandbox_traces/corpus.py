@@ -1,6 +1,6 @@
 """Read a source for a command: its records, its runs, their verdicts, and the problems met on the way.
 
-A line of a file becomes a run in three steps. `Checker.check` makes it a row, `scan` makes that an `Entry` with its
+A line of a file becomes a run in three steps. `read_record` makes it a row, `scan` makes that an `Entry` with its
 place and its warnings, and `with_runs` makes a `Run` of one entry, or of all the per-step entries of that run.
 """
 

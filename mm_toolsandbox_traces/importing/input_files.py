@@ -16,7 +16,7 @@ from ..records.framing import frames
 from ..sources.encoding import read_utf8
 from ..sources.source import JSON_SUFFIX
 from ..trace import Trace
-from .trace_records import read_record
+from .trace_records import trace_of_record
 
 Shape = TypeVar("Shape")
 
@@ -62,7 +62,7 @@ class InputReader:
 
     def read_chat(self, record: Any, *, was_run: bool = True) -> Trace:
         """Read a chat in any spelling, as `load_dataset` reads it. Raises `RecordFault`."""
-        trace, warnings = read_record(record, was_run=was_run)
+        trace, warnings = trace_of_record(record, was_run=was_run)
         for warning in warnings:
             self.report("warning", warning.message, warning.path, warning.cause)
         return trace

@@ -5,17 +5,18 @@ from typing import Any
 from ..jsontext import dumps
 from ..problems import Finding
 from ..reading.dialogue import flatten
-from ..records.checking import Checker, Rejected
+from ..records.checking import Rejected, read_record
 from ..records.coercions import is_carried
+from ..records.decoding import decode
 from ..trace import META_KEYS, Trace, with_loss_marks
 
 _RECORD_KEYS = ("id", "image", "system", "tools", "conversations", "meta", "extra")
 
 
-def read_record(record: Any, *, was_run: bool = False) -> tuple[Trace, list[Finding]]:
+def trace_of_record(record: Any, *, was_run: bool = False) -> tuple[Trace, list[Finding]]:
     """Read a record in any spelling, and return its trace and its warnings. Raises `RecordFault`."""
     try:
-        checked = Checker("record", was_run=was_run).check(dumps(record).encode(errors="surrogatepass"))
+        checked = read_record(decode(dumps(record).encode(errors="surrogatepass")), "record", was_run=was_run)
     except Rejected as rejected:
         raise rejected.faults[0] from None
     row = checked.row | {"id": checked.row["id"] or ""}

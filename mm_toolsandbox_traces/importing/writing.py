@@ -16,7 +16,7 @@ from .imported_run import ImportedRun
 from .index_files import IndexFiles
 from .input_files import InputReader
 from .saved_images import SavedImages
-from .trace_records import read_record, trace_to_record
+from .trace_records import trace_of_record, trace_to_record
 
 _EMPTY = "The run is empty: the agent never responds."
 
@@ -130,7 +130,7 @@ class RunWriter:
             self._reader.report("error", f"The run is over {MAX_RECORD_BYTES >> 20} MiB, past the limit. Shorten it.")
             return None
         try:
-            read_back, _ = read_record(record, was_run=True)
+            read_back, _ = trace_of_record(record, was_run=True)
         except RecordFault as fault:
             self._reader.report("error", fault.message, fault.path)
             return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..problems import DUPLICATE_ID, Problem, TraceError
-from ..records.schema import schema_faults
+from ..records.schema import check
 from .cells import NO_VALUE, read_cell
 from .table import KEY_SPELLINGS, Table
 
@@ -73,7 +73,7 @@ def _row_verdict(table: Table, number: int) -> Verdict | Problem:
     for name in ("rep", "pass"):
         if isinstance(values[name], str):
             values[name] = read_cell(name, values[name])
-    for fault in schema_faults(values, "verdict"):
+    for fault in check(values, "verdict"):
         return Problem("error", fault.message, table.file, line, path=fault.path)
     error = row_error(row)
     passed = values["pass"]

@@ -8,11 +8,10 @@ from ..jsontext import dumps, loads
 from ..problems import RecordFault
 from ..turns import IMAGE_MARKER, Call
 from .addresses import address_fault
+from .plain import IMAGE_TAG
 from .replies import calls_of, split_action
 
 AGENT_ROLES = ("assistant", "function_call")
-IMAGE_TAG = "<image>"
-"""The placeholder of LLaVA and of most trainers."""
 
 
 class _PartType(NamedTuple):

@@ -4,7 +4,8 @@ from typing import Any
 
 from ..jsontext import dumps
 from ..turns import IMAGE_MARKER
-from .content import IMAGE_TAG, ContentReader, Message
+from .content import ContentReader, Message
+from .plain import IMAGE_TAG
 
 
 class ListedImages:

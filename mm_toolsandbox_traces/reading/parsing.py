@@ -9,9 +9,9 @@ from ..problems import RecordFault, UsageError
 from ..templates import qwen35
 from ..turns import Call, Step, Tool
 from .content import ContentReader, Message, read_calls, reasoning_text
+from .plain import REASONING_KEYS
 from .raw_output import split_output
 from .replies import split_reasoning
-from .spellings import REASONING_KEYS
 
 _STOP_TOKEN_BACKWARDS = "|".join(re.escape(token[::-1]) for token in qwen35.STOP_TOKENS)
 

@@ -1,7 +1,7 @@
 """Read a chat in any usual spelling, and respell it as the card does. Loading and importing both go through here.
 
 A turn that the card's spelling already fits keeps its text to the letter. Of a record that has only such turns,
-a load asks `is_plain` and nothing more.
+a load asks `are_plain` and nothing more.
 """
 
 from collections.abc import Iterator
@@ -12,12 +12,10 @@ from typing import Any
 
 from ..jsontext import dumps, loads
 from ..problems import Finding, RecordFault
-from ..templates import qwen35
 from ..turns import Call, Tool
 from .card_turns import card_turns
 from .content import (
     AGENT_ROLES,
-    IMAGE_TAG,
     ContentReader,
     Message,
     has_known_part,
@@ -27,18 +25,19 @@ from .content import (
 )
 from .hermes import with_tagged_calls
 from .listed_images import ListedImages
+from .plain import (
+    CALL_KEYS,
+    LABEL_KEYS,
+    LOSS_KEYS,
+    PLAIN_ROLES,
+    REASONING_KEYS,
+    ROLE_AND_TEXT_KEYS,
+    SYSTEM_KEYS,
+    UNREAD_KEYS,
+    UNREAD_TURN_KEYS,
+)
 from .result_order import in_call_order
 
-PLAIN_ROLES = {
-    "user": "user",
-    "human": "user",
-    "assistant": "assistant",
-    "gpt": "assistant",
-    "bot": "assistant",
-    "function_call": "function_call",
-    "observation": "observation",
-}
-"""The roles that a plain turn may have, each with the card's word for it."""
 ROLES = PLAIN_ROLES | {
     "system": "system",
     "developer": "system",
@@ -51,25 +50,6 @@ ROLES = PLAIN_ROLES | {
     "tool_call": "function_call",
 }
 
-# Keys of a turn.
-REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought", "reasoning_details", "thinking_blocks")
-_ROLE_AND_TEXT_KEYS = ("from", "role", "value", "content")
-_CALL_KEYS = ("tool_calls", "function_call")
-_LOSS_KEYS = ("loss", "weight", "loss_weight", "loss_scale", "loss_mask", "step_loss_mask", "train", "training")
-_UNREAD_TURN_KEYS = ("audio", "images", "parts")
-_TURN_KEYS = frozenset((*REASONING_KEYS, *_CALL_KEYS, *_LOSS_KEYS, "refusal", "tool_call_id", *_UNREAD_TURN_KEYS))
-"""A turn with one of these is not in the card's spelling."""
-
-# Keys of a record.
-_SYSTEM_KEYS = ("system", "system_prompt", "instructions")
-_LABEL_KEYS = ("label", "kto_tag")
-_UNREAD_KEYS = {
-    **dict.fromkeys(("videos", "video", "audios", "audio"), "Only images are read"),
-    **dict.fromkeys(("chosen", "rejected", "rejected_response", "rejected_messages"), "Preference pairs are not read"),
-}
-RECORD_KEYS = frozenset((*_LABEL_KEYS, *_UNREAD_KEYS, "loss_mask", "system_prompt", "instructions"))
-"""A record with one of these is not in the card's spelling."""
-
 
 @dataclass
 class Respelled:
@@ -80,20 +60,6 @@ class Respelled:
     untrained: list[int]
     """The positions of the turns that are marked as not to be trained on."""
     warnings: list[Finding]
-
-
-def are_plain(turns: list[dict[str, Any]], role_key: str, text_key: str) -> bool:
-    """Tell whether respelling would leave the turns as they are, whatever stands around them."""
-    for turn in turns:
-        text = turn.get(text_key)
-        role = PLAIN_ROLES.get(turn.get(role_key, ""))
-        if type(text) is not str or role is None:
-            return False
-        if len(turn) > 2 and not _TURN_KEYS.isdisjoint(turn):
-            return False
-        if IMAGE_TAG in text or (role == "assistant" and qwen35.CALL in text):
-            return False
-    return True
 
 
 def respell(record: dict[str, Any], key: str, tools: list[Tool], was_run: bool) -> Respelled:
@@ -127,7 +93,7 @@ def respell(record: dict[str, Any], key: str, tools: list[Tool], was_run: bool) 
 
 def _read_system_prompt(record: dict[str, Any], reader: ContentReader) -> None:
     """Put the record's system prompt under `system`, as a text."""
-    key = next((key for key in _SYSTEM_KEYS if record.get(key)), None)
+    key = next((key for key in SYSTEM_KEYS if record.get(key)), None)
     if key and isinstance(record[key], str | list):
         system = reader.read_system_prompt(record.pop(key), f"$.{key}")
         record["system"] = system.text
@@ -190,7 +156,7 @@ def _read_turn(turn: dict[str, Any], reader: ContentReader, path: str) -> Iterat
     role = ROLES[turn.get("from") or turn["role"]]
     text_key = "content" if turn.get("value") is None else "value"
     content = turn.get(text_key)
-    extra = {key: value for key, value in turn.items() if key not in _ROLE_AND_TEXT_KEYS}
+    extra = {key: value for key, value in turn.items() if key not in ROLE_AND_TEXT_KEYS}
     if extra.get("type") == "message":
         del extra["type"]
     message = Message(role, call_id=extra.get("tool_call_id"), extra=extra)
@@ -201,7 +167,7 @@ def _read_turn(turn: dict[str, Any], reader: ContentReader, path: str) -> Iterat
         message.loss = _has_loss(extra, reader, path)
         if content is None:
             content = extra.pop("refusal", None)
-    for key in _UNREAD_TURN_KEYS:
+    for key in UNREAD_TURN_KEYS:
         if extra.get(key):
             reader.warn(f"{path}.{key}", f"`{key}` on a turn is not read, and is kept in `extra`. Use content parts.")
 
@@ -224,7 +190,7 @@ def _pop_calls(extra: dict[str, Any], reader: ContentReader, path: str, *, has_t
 
     A key that only counts the calls stays. So does one that holds no call, if the turn has a text to stand on.
     """
-    for key in _CALL_KEYS:
+    for key in CALL_KEYS:
         if key not in extra or _as_number(extra[key]):
             continue
         try:
@@ -243,7 +209,7 @@ def _pop_calls(extra: dict[str, Any], reader: ContentReader, path: str, *, has_t
 def _has_loss(extra: dict[str, Any], reader: ContentReader, path: str) -> bool:
     """Tell whether a turn is to be trained on. It is, unless a key for loss holds 0 or false, perhaps as text."""
     has_loss = True
-    for key in _LOSS_KEYS:
+    for key in LOSS_KEYS:
         weight = _as_number(extra.get(key))
         if weight == 0:
             has_loss = False
@@ -261,7 +227,7 @@ def _as_number(value: Any) -> float | None:
 
 
 def _warn_of_unread_keys(record: dict[str, Any], reader: ContentReader) -> None:
-    for key, reason in _UNREAD_KEYS.items():
+    for key, reason in UNREAD_KEYS.items():
         if record.get(key):
             reader.warn(
                 f"$.{key}", f"{reason}, so `{key}` is kept in `extra` and is in no export. Remove it if unused."
@@ -270,7 +236,7 @@ def _warn_of_unread_keys(record: dict[str, Any], reader: ContentReader) -> None:
 
 def _apply_labels(record: dict[str, Any], messages: list[Message], reader: ContentReader) -> None:
     """Take the loss from the last reply, if the record's label rejects it."""
-    for key in _LABEL_KEYS:
+    for key in LABEL_KEYS:
         if _as_number(record.get(key)) == 0:
             reader.warn(f"$.{key}", f"`{key}` is false: the last reply is a rejected one, and carries no loss.")
             for message in _last_reply(messages):

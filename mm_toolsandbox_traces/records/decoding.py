@@ -32,6 +32,8 @@ class Decoded(NamedTuple):
     """The bytes of each top-level value. Empty where the record is not strict JSON."""
     repeated: dict[str, int]
     """For each key whose value, or the start of whose list, is the last record's: how many items are."""
+    unchanged: set[str]
+    """The keys whose whole value is the last record's."""
     had_surrogate: bool = False
 
 
@@ -43,7 +45,7 @@ class _Cut(NamedTuple):
     stand_in: bytes
 
 
-NOTHING = Decoded({}, {}, {})
+NOTHING = Decoded({}, {}, {}, set())
 """What comes before the first record."""
 
 
@@ -59,7 +61,7 @@ def decode(data: bytes, last: Decoded = NOTHING) -> Decoded:
     if cuts and not _are_sound(cuts, shortened, fields):
         return decode(data, NOTHING)
 
-    decoded = Decoded(record={}, raw={}, repeated={})
+    decoded = Decoded(record={}, raw={}, repeated={}, unchanged=set())
     for key, text in fields.items():
         had_surrogate = False
         if key in cuts:
@@ -72,12 +74,11 @@ def decode(data: bytes, last: Decoded = NOTHING) -> Decoded:
                 _, _, new_items = after_cut.partition(b",")
                 added, had_surrogate = parse(b"[" + new_items)
                 value = value + added
+            else:
+                decoded.unchanged.add(key)
         else:
             decoded.raw[key] = text
-            if text == last.raw.get(key):  # too short to cut, and equal all the same
-                value = last.record[key]
-            else:
-                value, had_surrogate = parse(text)
+            value, had_surrogate = parse(text)
         if had_surrogate:
             return _decode_whole(data)
         decoded.record[key] = value
@@ -87,7 +88,7 @@ def decode(data: bytes, last: Decoded = NOTHING) -> Decoded:
 def _decode_whole(data: bytes) -> Decoded:
     """Parse a record that is no object in strict JSON. The next record can reuse nothing of it."""
     record, had_surrogate = parse(data)
-    return Decoded(record, raw={}, repeated={}, had_surrogate=had_surrogate)
+    return Decoded(record, raw={}, repeated={}, unchanged=set(), had_surrogate=had_surrogate)
 
 
 def _cut_repeats(data: bytes, last: Decoded) -> tuple[bytes, dict[str, _Cut]]:

@@ -21,7 +21,8 @@ from ..problems import (
 from ..sources.configs import Part
 from ..trace import UNPLACED, Row, misplacement
 from ..turns import IMAGE_MARKER, NO_FILE, step_id
-from .checking import Checked, Checker, Rejected
+from .checking import Checked, Rejected, read_record
+from .decoding import NOTHING, decode
 from .parquet import parquet_tables
 from .schema import Kind
 from .shards import Shard
@@ -97,17 +98,22 @@ def scan(shard: Shard) -> Iterator[Entry]:
 
 def check_records(shard: Shard) -> Iterator[tuple[int, int, Checked | Rejected]]:
     """Yield the line and the size of each record, and what its check gave."""
-    checker = Checker(_schema_kind(shard.part), is_step=shard.part.grain == "per_step")
+    kind = _schema_kind(shard.part)
+    last = NOTHING
+    earlier = None
     for line, data in shard.frames():
-        if isinstance(data, RecordFault):
-            yield line, 0, Rejected([data])
-            continue
-        checked: Checked | Rejected
         try:
-            checked = checker.check(data)
+            if isinstance(data, RecordFault):
+                raise data
+            decoded = decode(data, last)
+            earlier = read_record(decoded, kind, earlier, was_run=shard.part.in_dataset)
+        except RecordFault as fault:
+            yield line, 0, Rejected([fault])
         except Rejected as rejected:
-            checked = rejected
-        yield line, len(data), checked
+            yield line, 0, rejected
+        else:
+            last = decoded
+            yield line, len(data), earlier
 
 
 def accept(entries: Iterable[Entry], on_error: OnError, problems: list[Problem]) -> Iterator[Entry]:
@@ -146,7 +152,7 @@ def _misplaced_images(row: Row, placeholders: int) -> str | None:
 
 def _schema_kind(part: Part) -> Kind:
     if not part.in_dataset:
-        return "record"
+        return "step" if part.grain == "per_step" else "record"
     return "dataset_step" if part.grain == "per_step" else "dataset_record"
 
 

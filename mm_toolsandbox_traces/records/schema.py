@@ -1,4 +1,4 @@
-"""Check values against the JSON Schemas: `jsonschema-rs` passes the good, `jsonschema` explains the rest."""
+"""The schema check. `jsonschema-rs` passes the good records, and `jsonschema` explains the rest."""
 
 import json
 from functools import cache
@@ -14,7 +14,9 @@ from ..problems import RecordFault
 if TYPE_CHECKING:
     from jsonschema import ValidationError
 
-Kind = Literal["record", "dataset_record", "dataset_step", "verdict"]
+Kind = Literal["record", "step", "dataset_record", "dataset_step", "verdict"]
+"""A lone file's whole run or per-step row, the same two in a dataset, which need more of `meta`, or a table's row."""
+STEP_KINDS = ("step", "dataset_step")
 
 _STRICTER_RECORDS = {"dataset_record": "#/$defs/inDataset", "dataset_step": "#/$defs/stepInDataset"}
 """The kinds that have no file of their own, each with the definition that it adds to the schema of a record."""
@@ -33,6 +35,19 @@ _TYPE_NAMES = {
 _HARNESS_KEYS = {"simulations", "schema_version", "steps", "per_scenario_results"}
 
 
+def check(record: Any, kind: Kind) -> list[RecordFault]:
+    """Return what is wrong with one record, by the JSON Schema of its kind. There is one fault for each place."""
+    if passes_quickly(record, kind):
+        return []
+    from jsonschema import Draft202012Validator  # slow to import, and good data never needs it
+
+    errors = islice(Draft202012Validator(load_schema(kind)).iter_errors(record), _MOST_FAULTS)
+    faults: dict[str, RecordFault] = {}
+    for error in errors:
+        faults.setdefault(error.json_path, RecordFault(_explain(error), error.json_path))
+    return list(faults.values())
+
+
 def schema_folder() -> Path:
     """Return the folder of the schemas, which is inside the package in a wheel and beside it in a checkout."""
     package = Path(__file__).parent.parent
@@ -43,6 +58,8 @@ def schema_folder() -> Path:
 
 @cache
 def load_schema(kind: Kind) -> dict[str, Any]:
+    if kind == "step":
+        return load_schema("record")
     if kind in _STRICTER_RECORDS:
         return {**load_schema("record"), "$ref": _STRICTER_RECORDS[kind]}
     schema: dict[str, Any] = json.loads((schema_folder() / f"{kind}.schema.json").read_bytes())
@@ -55,24 +72,11 @@ def _fast_validator(kind: Kind) -> Any:
 
 
 def passes_quickly(value: Any, kind: Kind) -> bool:
-    """Tell whether the fast validator passes the value. If it does not, `schema_faults` has the last word."""
+    """Tell whether the fast validator passes the value. If it does not, `check` has the last word."""
     try:
         return bool(_fast_validator(kind).is_valid(value))
     except ValueError:  # a number that Rust cannot hold
         return False
-
-
-def schema_faults(value: Any, kind: Kind) -> list[RecordFault]:
-    """Return what is wrong with the value, one fault for each place."""
-    if passes_quickly(value, kind):
-        return []
-    from jsonschema import Draft202012Validator  # slow to import, and good data never needs it
-
-    errors = islice(Draft202012Validator(load_schema(kind)).iter_errors(value), _MOST_FAULTS)
-    faults: dict[str, RecordFault] = {}
-    for error in errors:
-        faults.setdefault(error.json_path, RecordFault(_explain(error), error.json_path))
-    return list(faults.values())
 
 
 def _explain(error: "ValidationError") -> str:

@@ -3,12 +3,13 @@
 from functools import lru_cache
 
 from ..analysis.wording import words
-from ..jsontext import Json
+from ..jsontext import Json, dumps
 from ..problems import UsageError
-from ..turns import function_of
 
 _FEWEST_TOKENS_PER_WORD = 0.7
 """A word is one token at least, and the marks between words add about half as many again."""
+_SCHEMA_WORDS = {"description", "function", "name", "object", "parameters", "properties", "required", "type"}
+"""Some APIs write a tool in a shorter form than JSON, without these."""
 
 
 class PromptCheck:
@@ -16,11 +17,11 @@ class PromptCheck:
 
     def __init__(self) -> None:
         self._words: dict[str, int] = {}
-        self._words_in = lru_cache(maxsize=4096)(lambda text: len(words(text)))  # a run's prompts repeat its history
+        self._words_in = lru_cache(maxsize=4096)(_count_words)  # a run's prompts repeat its history
 
     def sent(self, step: str, body: Json) -> None:
         """Note a request. Its images and its earlier reasoning, which some servers leave out, do not count."""
-        texts = [_shown(body["tools"])] if "tools" in body else []
+        texts = [dumps(body["tools"])] if "tools" in body else []
         for message in body["messages"]:
             content = message["content"]
             texts += [content] if isinstance(content, str) else [part.get("text", "") for part in content]
@@ -40,7 +41,5 @@ class PromptCheck:
             )
 
 
-def _shown(tools: list[Json]) -> str:
-    """Return the names and descriptions of the tools. Some APIs write the rest in a shorter form than JSON."""
-    functions = map(function_of, tools)
-    return " ".join(f"{function.get('name')} {function.get('description')}" for function in functions)
+def _count_words(text: str) -> int:
+    return sum(word not in _SCHEMA_WORDS for word in words(text))

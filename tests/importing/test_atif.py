@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces import Call, Step, Trace, UserTurn
 from mm_toolsandbox_traces.exporting.formats.atif import to_atif
-from mm_toolsandbox_traces.importing.trace_records import read_record
+from mm_toolsandbox_traces.importing.trace_records import trace_of_record
 
 from .strategies import records
 
@@ -66,7 +66,7 @@ def test_real_traces_are_accepted_and_whole(real):
 @settings(max_examples=100)
 @given(records())
 def test_every_record_shape_is_accepted(record):
-    trace = read_record(record)[0]
+    trace = trace_of_record(record)[0]
     assume(trace.placeholders == len(trace.images))
     document = accepted(trace)
     turns, paths = read_back(document)

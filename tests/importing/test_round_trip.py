@@ -1,6 +1,6 @@
 from hypothesis import example, given, settings
 
-from mm_toolsandbox_traces.importing.trace_records import read_record, trace_to_record
+from mm_toolsandbox_traces.importing.trace_records import trace_of_record, trace_to_record
 from tests.invented import turns
 
 from .strategies import records
@@ -17,9 +17,9 @@ def call_extras(trace):
 @example({"conversations": turns(("function_call", '<tool_call>{"x": 1}</tool_call>'))})
 @example({"conversations": turns(("function_call", '{"name": null, "x": "</tool_call>"}'))})
 def test_record_to_trace_to_record_to_trace_loses_nothing(record):
-    trace = read_record(record)[0]
+    trace = trace_of_record(record)[0]
     written = trace_to_record(trace)
-    again = read_record(written)[0]
+    again = trace_of_record(written)[0]
     assert again == trace
     assert call_extras(again) == call_extras(trace)
     assert trace_to_record(again) == written

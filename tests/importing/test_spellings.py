@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces import Call, Step, Trace, UserTurn
-from mm_toolsandbox_traces.importing.trace_records import read_record
+from mm_toolsandbox_traces.importing.trace_records import trace_of_record
 from tests.invented import write_jsonl
 
 CHATS = Path(__file__).with_name("chats")
@@ -78,7 +78,9 @@ def test_what_has_no_place_is_named(name, named):
 
 def test_an_unknown_part_is_kept_and_is_no_prose():
     part = {"type": "hologram", "data": 1}
-    trace, warned = read_record({"messages": [{"role": "user", "content": [part, {"type": "text", "text": "Hi."}]}]})
+    trace, warned = trace_of_record(
+        {"messages": [{"role": "user", "content": [part, {"type": "text", "text": "Hi."}]}]}
+    )
     assert trace.turns == [UserTurn("Hi.")] and [part] in trace.extra.values() and "hologram" in warned[0][1]
 
 
@@ -256,7 +258,7 @@ def test_any_dialogue_in_any_spelling(exchanges, spell, key):
     messages = []
     for said, step in exchanges:
         messages += [{"role": "user", "content": said}, *spell(step, [f"c{n}" for n in range(len(step.calls))])]
-    trace, warned = read_record({key: messages})
+    trace, warned = trace_of_record({key: messages})
     assert (trace, warned) == (Trace("", [turn for said, step in exchanges for turn in (UserTurn(said), step)]), [])
 
 
@@ -287,7 +289,7 @@ def asks(name, **more):
     ],
 )
 def test_less_usual_chats(messages, wanted):
-    assert read_record({"messages": messages})[0].steps == wanted
+    assert trace_of_record({"messages": messages})[0].steps == wanted
 
 
 def test_a_per_step_file_is_imported_as_its_runs(tmp_path, imported):

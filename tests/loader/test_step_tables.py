@@ -219,4 +219,4 @@ def test_a_model_has_one_name_in_the_steps_and_in_the_buckets(tmp_path):
     (folder / "data/full/qwen.jsonl").rename(folder / "data/full/qwen35_9b.jsonl")
     with pytest.warns(mmts.TraceWarning, match="the file's name says"):
         (bucket,) = table(folder, "buckets")
-        assert set(table(folder, "steps")["model"]) == {bucket["teacher"], bucket["student"]}
+        assert {row["model"] for row in table(folder, "steps")} == {bucket["teacher"], bucket["student"]}

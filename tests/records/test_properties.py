@@ -3,6 +3,7 @@
 import io
 import json
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import jsonschema
 from hypothesis import given
@@ -13,8 +14,9 @@ from mm_toolsandbox_traces.index.csvfile import read_csv
 from mm_toolsandbox_traces.problems import TraceError
 from mm_toolsandbox_traces.reading.dialogue import Dialogue
 from mm_toolsandbox_traces.records.arrow import batches, trace_schema
-from mm_toolsandbox_traces.records.checking import Checker, Rejected
-from mm_toolsandbox_traces.records.entries import scan
+from mm_toolsandbox_traces.records.checking import Rejected, read_record
+from mm_toolsandbox_traces.records.decoding import decode
+from mm_toolsandbox_traces.records.entries import check_records, scan
 from mm_toolsandbox_traces.records.schema import load_schema, passes_quickly
 from mm_toolsandbox_traces.records.shards import split
 from mm_toolsandbox_traces.sources.configs import Part
@@ -109,14 +111,20 @@ def test_shards_give_what_one_reading_gives(values, shards):
 
 @given(st.lists(records(), max_size=6))
 def test_reusing_the_last_record_changes_no_result(values):
-    def outcome(checker, value):
-        try:
-            return checker.check(json.dumps(value).encode()).row
-        except Rejected as rejected:
-            return [(fault.path, fault.message) for fault in rejected.faults]
+    def outcome(checked):
+        if isinstance(checked, Rejected):
+            return [(fault.path, fault.message) for fault in checked.faults]
+        return checked.row, checked.warnings
 
-    shared = Checker("record")
-    assert [outcome(shared, value) for value in values] == [outcome(Checker("record"), value) for value in values]
+    def alone(value):
+        try:
+            return read_record(decode(json.dumps(value).encode()), "record")
+        except Rejected as rejected:
+            return rejected
+
+    frames = [(1, json.dumps(value).encode()) for value in values]
+    shard = SimpleNamespace(part=SimpleNamespace(in_dataset=False, grain="full"), frames=lambda: frames)
+    assert [outcome(checked) for _, _, checked in check_records(shard)] == [outcome(alone(each)) for each in values]
 
 
 @given(records(), st.sampled_from(["record", "dataset_record"]))

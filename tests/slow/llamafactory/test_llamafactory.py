@@ -18,7 +18,7 @@ import mm_toolsandbox_traces as mmts
 from tests import benchmark
 from tests.shapes import write_judged, write_late_image, write_marked, write_pair
 from tests.slow import served
-from tests.slow.tiny import write_tiny_qwen
+from tests.slow.tiny import qwen_template, write_tiny_qwen
 from tests.slow.trained import CASES, check_is_recognised, check_merged, check_row, export_case, loss_runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::mm_toolsandbox_traces.TraceWarning")
@@ -63,7 +63,8 @@ def test_max_tokens_holds_for_the_trainers_own_count(model, tmp_path):
     assert 0.9 * limit < max(map(len, data["train_dataset"]["input_ids"])) <= limit
 
 
-def test_the_command_trains_and_evaluates(model, tmp_path):
+def test_the_command_trains_and_evaluates(tmp_path):
+    model = write_tiny_qwen(tmp_path / "model", qwen_template())
     out = tmp_path / "café: 'x' #"
     mmts.export(write_pair(tmp_path / "in"), "full", to="llamafactory", out=out, holdout=0.5)
     command = [Path(sys.executable).with_name("llamafactory-cli"), "train", out / "train_sft.yaml"]

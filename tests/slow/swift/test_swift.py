@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ import mm_toolsandbox_traces as mmts
 from tests import benchmark
 from tests.shapes import write_judged, write_marked, write_pair
 from tests.slow import served
-from tests.slow.tiny import VOCABULARY, small_vocabulary, write_tiny_qwen
+from tests.slow.tiny import VOCABULARY, qwen_template, small_vocabulary, write_tiny_qwen
 from tests.slow.trained import CASES, check_is_recognised, check_merged, check_row, export_case, loss_runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::mm_toolsandbox_traces.TraceWarning")
@@ -66,6 +67,8 @@ def test_every_row_arrives_whole(sources, model, tmp_path, name, config, reasoni
 
 
 def test_the_command_trains_and_evaluates(model, tmp_path):
+    model = ["--model", str(shutil.copytree(model[1], tmp_path / "model")), *model[2:]]
+    (tmp_path / "model/chat_template.jinja").write_text(qwen_template())
     out = tmp_path / "café 'x' $y"
     mmts.export(write_pair(tmp_path / "in"), "full", to="swift", out=out, holdout=0.5)
     options = ["--max_steps", "1", "--gradient_accumulation_steps", "1", "--torch_dtype", "float32"]

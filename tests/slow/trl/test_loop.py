@@ -136,7 +136,8 @@ def test_the_training_command_that_an_export_prints(cli, tmp_path, monkeypatch):
 def test_a_model_without_tools_is_served_the_prompts_that_it_was_trained_on(tmp_path, monkeypatch, server_url, capsys):
     """SmolLM2's own template drops tools, calls and results. So the checkpoint has to bring another."""
     said = turns(("user", "Add one."), ("function_call", call(x=1)), ("observation", "2"), ("assistant", "It is 2."))
-    source = write_dataset(tmp_path / "in", [record(model="teacher", conversations=said, tools=TOOLS)])
+    tools = [{"type": "function", "function": TOOLS[0]["function"] | {"description": "It adds one to x. " * 20}}]
+    source = write_dataset(tmp_path / "in", [record(model="teacher", conversations=said, tools=tools)])
     done = mmts.export(source, stage="sft", to="trl", out=tmp_path / "sft", tokenizer=VOCABULARY).configs["sft"]
     options = [
         "--model_name_or_path",

@@ -16,9 +16,8 @@ if TYPE_CHECKING:
     from .importing.import_runs import Imported as Imported
     from .importing.import_runs import import_runs as import_runs
     from .importing.writing import Counts as Counts
+    from .load import load_dataset as load_dataset
     from .loader.attach import attach_images as attach_images
-    from .loader.builder import TraceBuilder as TraceBuilder
-    from .loader.load import load_dataset as load_dataset
     from .problems import Problem as Problem
     from .problems import TraceError as TraceError
     from .problems import TraceWarning as TraceWarning
@@ -40,6 +39,7 @@ if TYPE_CHECKING:
     from .sources.sample import SAMPLE_IMAGES as SAMPLE_IMAGES
     from .steps.lineage import record_training as record_training
     from .trace import Trace as Trace
+    from .trace_builder import TraceBuilder as TraceBuilder
     from .training.collator import Collator as Collator
     from .training.prompts import Prompt as Prompt
     from .training.prompts import read_prompts as read_prompts
@@ -69,7 +69,7 @@ _HOMES = {
     "Step": "turns",
     "Steps": "exporting.manifest",
     "Trace": "trace",
-    "TraceBuilder": "loader.builder",
+    "TraceBuilder": "trace_builder",
     "TraceError": "problems",
     "TraceWarning": "problems",
     "UsageError": "problems",
@@ -81,7 +81,7 @@ _HOMES = {
     "get_config_names": "records.opening",
     "graded_reward": "scoring.reward",
     "import_runs": "importing.import_runs",
-    "load_dataset": "loader.load",
+    "load_dataset": "load",
     "parse_reply": "reading.parsing",
     "push": "publishing.push",
     "read_prompts": "training.prompts",

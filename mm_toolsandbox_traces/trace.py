@@ -5,15 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .jsontext import dumps, loads
+from .messages import Conversation, template_messages
 from .problems import Problem, TraceError, UsageError, counted
 from .reading.dialogue import Dialogue, flatten
-from .templates.chat import Conversation
-from .templates.messages import template_messages
 from .turns import IMAGE_MARKER, Step, Turn, UserTurn, count_placeholders, run_id, steps_of, texts_of
 
 META_KEYS = ("scenario", "model", "rep", "pass", "bucket", "reasoning_source", "sandbox_commit", "n_steps")
 FLAT_META_KEYS = ("scenario", "model", "rep", "pass", "bucket")
 """The keys of `meta` that are also columns of their own."""
+
+SCENARIO_COLUMNS = ("scenario", "scenario_id", "scenario_name")
+"""What a table may call its column of scenarios."""
 
 Row = dict[str, Any]
 """A record in the one shape that every trace config has. It is never changed, because rows share their turns."""

@@ -21,7 +21,8 @@ def describe(value):
     if not inspect.isclass(value):
         return {"parameters": parameters(value)}
     fields = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
-    members = sorted({name for name in [*vars(value), *fields] if not name.startswith("_")})
+    own = [name for kind in value.__mro__ if kind.__module__.startswith(mmts.__name__) for name in vars(kind)]
+    members = sorted({name for name in [*own, *fields] if not name.startswith("_")})
     return {"parameters": parameters(value) if "__init__" in vars(value) else [], "members": members}
 
 

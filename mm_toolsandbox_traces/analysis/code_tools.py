@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 from functools import cache
 
-from ..trace import Trace
 from ..turns import Call, Tool, function_of
 from .code import Code, CodeCall, read_code
 
@@ -55,13 +54,6 @@ class CodeReader:
 
     def _definition(self, name: str) -> Tool | None:
         return next((function for function in map(function_of, self._tools) if function.get("name") == name), None)
-
-
-def needs_parameters(trace: Trace) -> bool:
-    """Tell whether the run's code gives a tool an argument by position, which only the tool's definition can name."""
-    reader = CodeReader(trace.tools)
-    inner_calls = (inner for step in trace.steps for call in step.calls for inner in reader.tool_calls(call))
-    return any("0" in inner.arguments for inner in inner_calls)
 
 
 def _with_names(call: CodeCall, definition: Tool) -> CodeCall:

@@ -17,10 +17,8 @@ from ..runs import Run
 from ..sources.source import Source
 from ..trace import Trace
 from .alignment.prepared import PreparedRun
-from .code_tools import needs_parameters
 from .columns import ScenarioFacts, judge_reason, scenario_facts
 from .signals import Signals, read_signals
-from .step_tables import light_trace
 
 # The end of a name such as `verdicts.csv`, `verdicts.TSV` or `verdicts.csv.gz`.
 _TABLE_SUFFIX = re.compile(r"\.[ct]sv(\.gz)?$", re.IGNORECASE)
@@ -35,7 +33,6 @@ class ComparedRun:
     signals: Signals | None = None
     """None where there is no record."""
     trace: Trace | None = None
-    """With only the names of its tools."""
     reason: str | None = None
     """The judge's reason for this run."""
     scenario_reason: str | None = None
@@ -84,9 +81,7 @@ def _is_table_of_verdicts(source: Source) -> bool:
 
 
 def _from_record(run: Run, source: Source) -> ComparedRun:
-    trace = light_trace(run)
-    if needs_parameters(trace):
-        trace = run.trace()
+    trace = run.trace()
     other_meta = {pointer: value for pointer, value in trace.extra.items() if pointer.startswith("/meta/")}
     steps = [step for step in trace.steps if run.has_step(step.number or 0)]
     pairs = [pair for step in steps for pair in step.pairs]

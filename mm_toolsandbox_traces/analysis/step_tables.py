@@ -3,12 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
 from ..jsontext import dumps
 from ..reading.results import error_positions, has_error
 from ..runs import Run
-from ..templates import qwen35
 from ..trace import Row, Trace
 from ..turns import Step, step_id, tool_names
 from .code_tools import CodeReader
@@ -48,13 +45,6 @@ COLUMNS = {
 """The type of each column, by table. A list holds strings."""
 
 
-class _ToolName(msgspec.Struct, omit_defaults=True):
-    """A tool definition, with or without its wrapper, of which decoding keeps only the name."""
-
-    name: str | None = None
-    function: "_ToolName | None" = None
-
-
 def step_schema(table: str) -> Any:
     """Return the Arrow schema of `steps` or `calls`."""
     import pyarrow as pa  # slow to import
@@ -63,20 +53,9 @@ def step_schema(table: str) -> Any:
     return pa.schema({name: strings if kind == "list" else kind for name, kind in COLUMNS[table].items()})
 
 
-def light_trace(run: Run) -> Trace:
-    """Return the run's trace with only the names of its tools, since the definitions are most of a record."""
-    if any(qwen35.FUNCTION in turn["value"] for turn in run.row["conversations"]):  # such a call needs their types
-        return run.trace()
-    try:
-        names = msgspec.json.decode(run.row["tools"], type=list[_ToolName])
-    except msgspec.DecodeError:  # NaN, or tools of another shape
-        return run.trace()
-    return run.trace(msgspec.json.encode(names).decode())
-
-
 def table_rows(run: Run) -> dict[str, list[Row]]:
     """Return the run's rows of both tables, by table."""
-    trace = light_trace(run)
+    trace = run.trace()
     looping = looping_steps(trace)
     verdict = run.verdict
     run_columns = {

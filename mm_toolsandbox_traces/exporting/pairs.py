@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..analysis.step_tables import light_trace
 from ..corpus import Corpus
 from ..problems import RecordFault, TraceError, UsageError, warn
 from ..scoring.freshness import image_digests, is_same_source
@@ -42,7 +41,7 @@ def read_samples(path: str, plan: Plan) -> Predictions:
 def check_prediction_ids(predictions: Predictions, source: Source) -> None:
     """Check the ids against the whole source, because a prediction for a run that is not selected is no fault."""
     runs = Corpus(source, "skip").runs()
-    known = {step_id(run.id, number) for run in runs for number in range(len(light_trace(run).steps))}
+    known = {step_id(run.id, number) for run in runs for number in range(len(run.trace().steps))}
     predictions.check_ids(known, source.label)
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..jsontext import dumps
+from ..trace import SCENARIO_COLUMNS
 
 # The card does not name the index columns, so the usual spellings of the four that identify a run are tried.
 KEY_SPELLINGS = {
-    "scenario": ("scenario", "scenario_id", "scenario_name"),
+    "scenario": SCENARIO_COLUMNS,
     "model": ("model", "model_name", "agent"),
     "rep": ("rep", "repetition", "trial"),
     "pass": ("pass", "passed"),

@@ -41,7 +41,7 @@ def select_split(split: Any, names: Sequence[str], load: Callable[[str], Any], s
     if streaming and all(isinstance(dataset, datasets.IterableDataset) for dataset in loaded.values()):
         return _concatenated([loaded[name.strip()] for name in spec.split("+")])
     dataset = _concatenated(_slices(spec, loaded))
-    return dataset.to_iterable_dataset() if streaming else dataset
+    return dataset.to_iterable_dataset(num_shards=min(1, len(dataset))) if streaming else dataset
 
 
 def _check_spec(spec: str, names: Sequence[str], streaming: bool) -> None:

@@ -28,7 +28,7 @@ from ..validation.validate import SKIPPED, Validator
 from .card import CardConfig, card_text
 from .gating import source_gate
 from .parquet_writer import TABLE_GROUP_ROWS, TRACE_GROUP_ROWS, ParquetFolder, write_table
-from .patterns import exclude_foreign_files, model_folder
+from .patterns import check_no_foreign_file, model_folder
 
 _FAMILIES = ("gpt", "kimi", "opus", "qwen")
 """What the dataset's card calls its models, for short."""
@@ -238,8 +238,7 @@ def _write_card(source: Source, configs: list[CardConfig], index: Index, output:
     """Write `README.md`, so that its configs take the build's own files alone. `label` names the folder."""
     card = card_text(source, configs, index)
     own_files = {file for config in configs for split in config.files.values() for file in split}
-    foreign_files = _users_data_files(output) - own_files
-    card = exclude_foreign_files(card, own_files, foreign_files, label)
+    check_no_foreign_file(card, _users_data_files(output) - own_files, label)
     output.write("README.md", card.encode(errors="replace"))
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-import xxhash
 
 from ..problems import TraceError, UsageError, warn
 from ..sources.files import LocalFile
@@ -15,7 +14,7 @@ from ..sources.source import is_repo_id
 from ..sources.stamp import STAMP_NAME, Stamp, parse_stamp, stamp_bytes
 from ..sources.terms import split_card
 from .gating import build_gate
-from .patterns import exclude_foreign_files
+from .patterns import check_no_foreign_file
 from .remote import Remote, RepoState, Uploads
 
 _CARD = "README.md"
@@ -83,13 +82,13 @@ def push(
     if not overwrite:
         _check_nothing_is_lost(repo, earlier, stamp, root, repo_id)
     foreign = repo.files.keys() - {*stamp.files, *result.removed}
-    card_to_send = exclude_foreign_files(card, stamp.files, foreign, repo_id)
-    uploads = _uploads(root, stamp, card, card_to_send)
+    check_no_foreign_file(card, foreign, repo_id)
     if dry_run:
         return result
 
     if gated and not repo.gated:
         remote.set_gate(gate or "manual")
+    uploads: Uploads = {name: root / name for name in stamp.files} | {STAMP_NAME: stamp_bytes(stamp)}
     result.commit = remote.commit(repo.commit, uploads, result.removed)
     return result
 
@@ -179,20 +178,3 @@ def _is_preserved_in(file: HubFile, replacement: Path) -> bool:
     their_yaml, their_prose = split_card(theirs.decode(errors="replace").replace("\r\n", "\n"))
     licence_lines = [line for line in their_yaml.splitlines() if line.startswith("license")]
     return their_prose in our_card and all(line in our_card for line in licence_lines)
-
-
-def _uploads(root: Path, stamp: Stamp, card: str, card_to_send: str) -> Uploads:
-    """Return the files of the commit. If the card was changed for this repo, the stamp gets its new hash."""
-    uploads: dict[str, Path | bytes] = {}
-    for name in stamp.files:
-        if _is_data(name):
-            uploads[name] = root / name
-        else:
-            uploads[name] = (root / name).read_bytes()
-    if card_to_send != card:
-        card_bytes = card_to_send.encode()
-        uploads[_CARD] = card_bytes
-        digests = stamp.files | {_CARD: xxhash.xxh3_128_hexdigest(card_bytes)}
-        stamp = msgspec.structs.replace(stamp, files=digests)
-    uploads[STAMP_NAME] = stamp_bytes(stamp)
-    return uploads

@@ -7,7 +7,6 @@ from itertools import combinations, islice
 from statistics import fmean
 from typing import Any
 
-from ..analysis.step_tables import light_trace
 from ..corpus import Corpus
 from ..images.folders import ImageFolders
 from ..index.verdicts import Verdict
@@ -105,7 +104,7 @@ def _read_source(corpus: Corpus, files: list[Predictions]) -> _Recorded:
     recorded = _Recorded()
     for run, is_default in runs_to_score(corpus):
         if is_default:
-            steps = light_trace(run).steps
+            steps = run.trace().steps
             recorded.steps += sum(map(run.has_step, range(len(steps))))
             if run.verdict.passed:
                 actions = [Step(text=step.text, calls=step.calls) for step in steps]

@@ -1,8 +1,4 @@
-"""The files of a Hub dataset repo, all at one commit.
-
-The Hub client and its HTTP library are slow to import, and a local source needs neither. So each function here imports
-what it uses of them.
-"""
+"""The files of a Hub dataset repo, all at one commit."""
 
 import io
 import os
@@ -11,18 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
+import huggingface_hub as hub
 import msgspec
 import xxhash
 
 from ..problems import UsageError, warn
 from .files import File, LocalFile, write_whole
-from .hubcalls import HubUnreachable, call_hub, is_offline
+from .hubcalls import HubUnreachable, calling_hub, is_offline
 
 TIMEOUT = 30
 """In seconds, for each request."""
-_FIRST_BLOCK = 64 << 10
-_LARGEST_BLOCK = 8 << 20
-_PARTIAL_CONTENT = 206
+_BLOCK_BYTES = 512 << 10
 _SHORT_HASH_LENGTH = 7
 
 
@@ -40,89 +35,21 @@ class HubFile:
     """The repo's setting: False, "auto" or "manual"."""
 
     def open(self) -> IO[bytes]:
-        """Read the cached copy if there is one, and otherwise the Hub's, a range at a time."""
-        from huggingface_hub import try_to_load_from_cache  # slow to import
-
-        cached = try_to_load_from_cache(self.repo_id, self.name, self.cache_dir, self.commit, "dataset")
+        """Read the cached copy if there is one, and otherwise the Hub's, a block at a time."""
+        cached = hub.try_to_load_from_cache(self.repo_id, self.name, self.cache_dir, self.commit, "dataset")
         if isinstance(cached, str):
             return Path(cached).open("rb")
-        return io.BufferedReader(_RangeStream(self))
+        with calling_hub(self.repo_id):
+            path = f"datasets/{self.repo_id}@{self.commit}/{self.name}"
+            blocks = hub.HfFileSystem(token=self.token).open(path, "rb", block_size=_BLOCK_BYTES)
+        return io.BufferedReader(blocks)  # the client's own `readline` takes no limit
 
     def fetch(self) -> LocalFile:
         """Return the cached copy, after a download if there is none."""
-        from huggingface_hub import hf_hub_download  # slow to import
-
-        def download() -> str:
-            options: dict[str, Any] = {"revision": self.commit, "token": self.token, "cache_dir": self.cache_dir}
-            return str(hf_hub_download(self.repo_id, self.name, repo_type="dataset", **options))
-
-        return LocalFile.at(Path(call_hub(download, self.repo_id)), self.name)
-
-    def read_range(self, start: int, end: int) -> bytes:
-        """Download the bytes from `start` up to, but without, `end`."""
-        from huggingface_hub import get_session, hf_hub_url  # slow to import
-        from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined,unused-ignore]
-
-        def download() -> bytes:
-            url = hf_hub_url(self.repo_id, self.name, repo_type="dataset", revision=self.commit)
-            headers = build_hf_headers(token=self.token)
-            headers |= {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
-            response = get_session().get(url, headers=headers, timeout=TIMEOUT)
-            hf_raise_for_status(response)
-            data: bytes = response.content
-            if response.status_code != _PARTIAL_CONTENT:  # the server sent the whole file
-                data = data[start:end]
-            if len(data) != end - start:
-                raise ConnectionError
-            return data
-
-        return call_hub(download, self.repo_id)
-
-
-class _RangeStream(io.RawIOBase):
-    """Reads a `HubFile` in blocks: a small one first, so that the first row comes soon, and then larger ones."""
-
-    def __init__(self, file: HubFile) -> None:
-        self._file = file
-        self._position = 0
-        self._block = b""
-        self._block_start = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._file.size}
-        self._position = origins[whence] + offset
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        if self._position >= self._file.size:
-            return 0
-        if not self._block_start <= self._position < self._block_end:
-            self._download_block(at_least=len(buffer))
-        offset = self._position - self._block_start
-        data = self._block[offset : offset + len(buffer)]
-        memoryview(buffer).cast("B")[: len(data)] = data
-        self._position += len(data)
-        return len(data)
-
-    @property
-    def _block_end(self) -> int:
-        return self._block_start + len(self._block)
-
-    def _download_block(self, at_least: int) -> None:
-        """Download a block from the position on. It is twice as long as the last one if it follows that directly."""
-        length = max(at_least, _FIRST_BLOCK)
-        if self._position == self._block_end:
-            doubled = min(2 * len(self._block), _LARGEST_BLOCK)
-            length = max(length, doubled)
-        end = min(self._position + length, self._file.size)
-        self._block = self._file.read_range(self._position, end)
-        self._block_start = self._position
+        options: dict[str, Any] = {"revision": self.commit, "token": self.token, "cache_dir": self.cache_dir}
+        with calling_hub(self.repo_id):
+            path = hub.hf_hub_download(self.repo_id, self.name, repo_type="dataset", **options)
+        return LocalFile.at(Path(path), self.name)
 
 
 class _Listing(msgspec.Struct):
@@ -161,19 +88,13 @@ def list_repo(
 
 def _listing_path(repo_id: str, revision: str | None, cache: str | None) -> Path:
     """Return where the listing of this revision is saved."""
-    from huggingface_hub import constants  # slow to import
-
     digest = xxhash.xxh3_128_hexdigest(repr((repo_id, revision or "main")).encode())
-    return Path(cache or constants.HF_HUB_CACHE, ".mm_toolsandbox_traces", f"{digest}.json")
+    return Path(cache or hub.constants.HF_HUB_CACHE, ".mm_toolsandbox_traces", f"{digest}.json")
 
 
 def _ask_for_listing(repo_id: str, revision: str | None, token: str | bool | None) -> _Listing:
-    from huggingface_hub import DatasetInfo, HfApi  # slow to import
-
-    def ask() -> DatasetInfo:
-        return HfApi(token=token).dataset_info(repo_id, revision=revision, files_metadata=True, timeout=TIMEOUT)
-
-    info = call_hub(ask, repo_id, revision)
+    with calling_hub(repo_id, revision):
+        info = hub.HfApi(token=token).dataset_info(repo_id, revision=revision, files_metadata=True, timeout=TIMEOUT)
     sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
     return _Listing(str(info.sha), sizes, info.gated or False)
 
@@ -187,11 +108,9 @@ def _saved_listing(path: Path) -> _Listing | None:
 
 def _listing_of_download(repo_id: str, revision: str | None, cache: str | None) -> _Listing | None:
     """List what the cache holds of a repo that we never listed, since it may have come by `hf download`."""
-    from huggingface_hub import snapshot_download  # slow to import
-
     with suppress(OSError, ValueError):
         options: dict[str, Any] = {"revision": revision, "cache_dir": cache, "local_files_only": True}
-        folder = Path(snapshot_download(repo_id, repo_type="dataset", **options))
+        folder = Path(hub.snapshot_download(repo_id, repo_type="dataset", **options))
         warn(f"Only the cached files of {repo_id} are known, and it may have more. Load it once online.")
         files = [path for path in folder.rglob("*") if path.is_file()]
         sizes = {path.relative_to(folder).as_posix(): path.stat().st_size for path in files}

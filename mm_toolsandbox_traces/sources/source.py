@@ -10,9 +10,8 @@ from typing import Literal
 from ..problems import TraceError, UsageError, warn
 from .dataset import SavedDataset
 from .files import File, LocalFile
-from .hub import list_repo
 from .origin import Origin, absolute
-from .sample import SAMPLE
+from .sample import SAMPLE, SAMPLE_NOTICE
 from .stamp import STAMP_NAME, Stamp, parse_stamp
 
 Grain = Literal["full", "per_step"]
@@ -64,6 +63,11 @@ class Source:
         return self.folder is not None and self.folder.is_relative_to(SAMPLE.resolve())
 
     @property
+    def notice(self) -> str:
+        """What a `Dataset` of it says in its description."""
+        return SAMPLE_NOTICE if self.is_invented else ""
+
+    @property
     def stamped_student(self) -> str | None:
         """The student that a build was made with."""
         return self.stamp.details.get("student") if self.stamp else None
@@ -107,6 +111,8 @@ def list_source(
     if not path.exists():
         if not isinstance(source, str) or not is_repo_id(label):
             raise UsageError(f"There is no file or folder {label}. Check the path, or give a Hub repo id.")
+        from .hub import list_repo  # the Hub client is slow to import
+
         commit, remote = list_repo(label, revision, token, cache_dir)
         return _source_of_files(label, remote, None, commit)
     if revision is not None:

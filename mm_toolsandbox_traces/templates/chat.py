@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Protocol
 
+from ..messages import Conversation, visible_text
 from ..problems import RecordFault
 from ..turns import IMAGE_MARKER, Call, Step, Tool, Turn, UserTurn, count_placeholders, has_broken_call, reply_texts
 from . import qwen35
@@ -110,21 +110,6 @@ class Chat:
         return self.keeps_reasoning or number >= self.last_request
 
 
-class Conversation(Protocol):
-    """What a chat is made from: a `Trace`, or a step's `Context`."""
-
-    @property
-    def id(self) -> str: ...
-    @property
-    def system(self) -> str: ...
-    @property
-    def tools(self) -> list[Tool]: ...
-    @property
-    def turns(self) -> list[Turn]: ...
-    @property
-    def images(self) -> list[str]: ...
-
-
 def to_chat(conversation: Conversation, loss_steps: Collection[int], *, keep_apart: bool = False) -> Chat:
     """Make the chat that has loss on the steps `loss_steps`. Raises `RecordFault` if it cannot be trained on."""
     exchanges = list(_exchanges_of(conversation.turns, keep_apart))
@@ -161,15 +146,6 @@ def requests_of(turns: Sequence[Turn], *, keep_apart: bool = False) -> list[int]
         if _is_request(given if keep_apart else _joined(given, number == 0, Changes())):
             requests.append(number)
     return requests
-
-
-def visible_text(step: Step) -> str:
-    """Return the step's text, then each broken call as it was written."""
-    pieces = [step.text]
-    for call in step.calls:
-        if call.is_broken:
-            pieces.append(f"{call.name}: {call.arguments}" if call.name else str(call.arguments))
-    return "\n\n".join(pieces).strip()
 
 
 def _prompts_and_steps(turns: Sequence[Turn]) -> Iterator[tuple[list[UserTurn], Step]]:

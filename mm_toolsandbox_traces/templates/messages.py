@@ -1,39 +1,17 @@
 """Write chat messages: for `apply_chat_template`, and for an OpenAI-compatible server."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 from ..jsontext import Json, dumps, loads
-from ..turns import IMAGE_ID_LABEL, IMAGE_MARKER, Tool, UserTurn
+from ..messages import content_parts, needs_reasoning_key, text_part, tool_call
+from ..turns import IMAGE_MARKER, Tool
 from . import qwen35
-from .chat import Chat, Conversation, visible_text
+from .chat import Chat
 
 TEMPLATE_OPTIONS = "chat_template_kwargs"
 """The key of a request under which a server takes the options of its template."""
 _ROLES_WITH_IMAGES = ("user", "tool")
-_LABEL_AT_END = rf"({IMAGE_ID_LABEL}\d+)\Z"
-
-
-def template_messages(conversation: Conversation) -> list[Json]:
-    """Write every turn as it is. A processor takes only lists of parts, and a text model's template only strings."""
-    content: Callable[[str], Any] = content_parts if conversation.images else str
-    messages = []
-    if conversation.system:
-        messages.append({"role": "system", "content": content(conversation.system)})
-    for turn in conversation.turns:
-        if isinstance(turn, UserTurn):
-            messages.append({"role": "tool" if turn.is_result else "user", "content": content(turn.text)})
-            continue
-        reply = {"role": "assistant", "content": content(visible_text(turn))}
-        if _needs_reasoning_key(turn.reasoning, turn.text):
-            reply["reasoning_content"] = turn.reasoning
-        calls = [call for call in turn.calls if not call.is_broken]
-        if calls:
-            reply["tool_calls"] = [tool_call(call.name, call.arguments, call.extra.get("id")) for call in calls]
-        messages.append(reply)
-        messages += [{"role": "tool", "content": content(result)} for result in turn.results]
-    return messages
 
 
 def prompt_messages(chat: Chat) -> list[Json]:
@@ -82,25 +60,6 @@ def call_id(step: int, position: int) -> str:
     return f"c{step:05}{position:03}"
 
 
-def tool_call(name: str, arguments: object, own_id: object = None) -> Json:
-    call = {"type": "function", "function": {"name": name, "arguments": arguments}}
-    return call if own_id is None else {"id": own_id, **call}
-
-
-def content_parts(text: str) -> list[dict[str, str]]:
-    """Split a text into parts as `transformers` takes them, with an image part for each placeholder."""
-    *before_images, last = text.split(IMAGE_MARKER)
-    parts: list[dict[str, str]] = []
-    for piece in before_images:
-        parts += map(text_part, filter(None, re.split(_LABEL_AT_END, piece)))
-        parts.append({"type": "image"})
-    return [*parts, text_part(last)] if last or not parts else parts
-
-
-def text_part(text: str) -> dict[str, str]:
-    return {"type": "text", "text": text}
-
-
 def _text_messages(chat: Chat, as_arguments: Callable[[str], Any], markup: str = qwen35.CONTROL_TOKEN) -> list[Json]:
     """Write the chat with placeholders for its images. `as_arguments` is given the JSON text of each call's."""
 
@@ -115,7 +74,7 @@ def _text_messages(chat: Chat, as_arguments: Callable[[str], Any], markup: str =
                 message |= {"role": "tool", "tool_call_id": call_id(number - 1, position)}
             messages.append(message)
         reply: Json = {"role": "assistant", "content": escaped(exchange.text)}
-        if _needs_reasoning_key(exchange.reasoning, exchange.text):
+        if needs_reasoning_key(exchange.reasoning, exchange.text):
             reply["reasoning_content"] = escaped(exchange.reasoning)
         if exchange.calls:
             reply["tool_calls"] = [
@@ -124,8 +83,3 @@ def _text_messages(chat: Chat, as_arguments: Callable[[str], Any], markup: str =
             ]
         messages.append(reply)
     return messages
-
-
-def _needs_reasoning_key(reasoning: str, text: str) -> bool:
-    """Without `reasoning_content`, be it empty, a template would cut a text at its closing think tag."""
-    return bool(reasoning) or qwen35.END_THINK in text

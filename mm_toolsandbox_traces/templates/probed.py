@@ -9,10 +9,11 @@ from importlib.resources import files
 from typing import Any
 
 from ..jsontext import Json, dumps
+from ..messages import content_parts, tool_call
 from ..problems import RecordFault, UsageError
 from ..turns import IMAGE_MARKER, Tool
 from . import qwen35
-from .messages import call_id, content_parts, tool_call
+from .messages import call_id
 
 PROBE = "MMTSPROBE"
 QUESTION = {"role": "user", "content": "?"}

@@ -13,7 +13,6 @@ from ..problems import OnError, counted, warn
 from ..records.arrow import trace_schema
 from ..records.opening import open_source_or_dataset
 from ..sources.origin import note_origin
-from ..sources.sample import SAMPLE_NOTICE
 from ..sources.source import SourceLike
 from ..steps.options import Harness, Options, Reasoning, ToolListing, is_holdout_split
 from ..steps.plan import Plan, make_plan
@@ -74,7 +73,7 @@ def training_set(
 def _to_dataset(rows: list[Row], plan: Plan, split: str) -> Any:
     """Make a `Dataset` of the rows, with the column `images` if there are any and all were found."""
     schema = trace_schema().append(pa.field("loss", pa.list_(pa.int64())))
-    info = datasets.DatasetInfo(description=SAMPLE_NOTICE if plan.source.is_invented else "")
+    info = datasets.DatasetInfo(description=plan.source.notice)
     note_origin(info, plan.source.as_origin(plan.options.image_dir))
     dataset = datasets.Dataset(pa.Table.from_pylist(rows, schema), info=info, split=datasets.NamedSplit(split))
     missing = plan.image_paths.missing

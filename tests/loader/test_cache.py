@@ -4,7 +4,6 @@ import os
 import pickle
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import datasets
@@ -45,19 +44,10 @@ def test_another_folder_of_the_same_name(tmp_path):
         assert load(write_dataset(tmp_path / text / "traces", [record(system=text)]))[0]["system"] == text
 
 
-@pytest.mark.parametrize("package", [mmts, datasets])
-def test_another_version(tmp_path, monkeypatch, package):
+def test_another_version_of_datasets(tmp_path, monkeypatch):
     before = load(write_dataset(tmp_path, [record()])).cache_files
-    monkeypatch.setattr(package, "__version__", f"{package.__version__}.post1")
+    monkeypatch.setattr(datasets, "__version__", f"{datasets.__version__}.post1")
     assert load(tmp_path).cache_files != before
-
-
-def test_a_builder_that_is_used_again(tmp_path):
-    reused = mmts.TraceBuilder(data_dir=write_dataset(tmp_path, [record()]))
-    for count in (1, 2):
-        write_dataset(tmp_path, [record(rep=n) for n in range(count)])
-        reused.download_and_prepare()
-        assert len(reused.as_dataset("train")) == count
 
 
 def changing(monkeypatch, change):
@@ -74,15 +64,13 @@ def test_a_file_that_grows_during_a_load(tmp_path, monkeypatch):
     assert len(load(write_dataset(tmp_path, one))) == 1
 
 
-@pytest.mark.parametrize("age", [0, 2.1])
-def test_a_file_that_is_rewritten_during_a_load(tmp_path, monkeypatch, age):
-    old, new = ([record(system=f"{word} {age}")] for word in ("old", "new"))
+def test_a_file_that_is_rewritten_during_a_load(tmp_path, monkeypatch):
+    old, new = ([record(system=f"{word} rewritten")] for word in ("old", "new"))
     write_dataset(tmp_path, old)
-    time.sleep(age)
     changing(monkeypatch, lambda: write_dataset(tmp_path, new))
     with pytest.raises(mmts.TraceError, match="rewritten"):
         load(tmp_path)
-    assert load(write_dataset(tmp_path, old))[0]["system"] == f"old {age}"
+    assert load(write_dataset(tmp_path, old))[0]["system"] == "old rewritten"
 
 
 def cut_after_the_first_batch(file):
@@ -106,12 +94,8 @@ HARMS = {
     "emptied": lambda file: os.truncate(file, 0),
     "deleted": Path.unlink,
     "written to": lambda file: overwrite(file, lambda data: data.index(b"x" * 9000) + 8000, 1),
-    "its start lost": lambda file: overwrite(file, lambda data: 0, 0),
-    "info cut": lambda file: os.truncate(file.with_name("dataset_info.json"), 50),
     "info deleted": lambda file: file.with_name("dataset_info.json").unlink(),
-    "info edited": lambda file: overwrite(file.with_name("dataset_info.json"), lambda data: data.index(b"step"), 0),
     "problems lost": lambda file: file.with_name("problems.json").write_text("[]"),
-    "seal emptied": lambda file: file.with_name("seal.json").write_text("{}"),
 }
 
 
@@ -125,6 +109,13 @@ def test_a_damaged_cache_is_made_again(tmp_path, monkeypatch, harm):
     HARMS[harm](Path(first.cache_files[0]["filename"]))
     with pytest.warns(mmts.TraceWarning, match="Duplicate id"):
         assert load(folder, cache_dir=tmp_path).to_list() == rows
+
+
+def test_a_cache_that_datasets_cannot_open_is_named(tmp_path):
+    rows = Path(load(mmts.SAMPLE, cache_dir=tmp_path).cache_files[0]["filename"])
+    os.truncate(rows.with_name("dataset_info.json"), 50)
+    with pytest.raises(mmts.TraceError, match=f"{rows.parent.name} is damaged. Remove"):
+        load(mmts.SAMPLE, cache_dir=tmp_path)
 
 
 def test_a_prepared_builder_checks_its_cache_again(tmp_path):
@@ -157,13 +148,6 @@ def test_a_builder_remembers_its_folders(tmp_path, monkeypatch, source):
     monkeypatch.chdir(tmp_path / "traces")
     assert len(made.as_dataset("train")) == len(list(made.as_streaming_dataset("train"))) == 1
     assert Path(made.as_dataset("train").cache_files[0]["filename"]).is_relative_to(tmp_path / "cache")
-
-
-@pytest.mark.parametrize("name", ["full", "runs"])
-def test_a_builder_streams_the_files_as_they_are_now(tmp_path, name):
-    made = mmts.TraceBuilder(data_dir=write_dataset(tmp_path, [record()]), config_name=name)
-    write_dataset(tmp_path, [record(), record(rep=1)])
-    assert len(list(made.as_streaming_dataset("train"))) == 2
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a limit on file sizes")

@@ -1,14 +1,12 @@
 """`holdout=`, and the configs `steps` and `calls`, on every route."""
 
 import json
-import os
 import shutil
 
 import datasets
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from mm_toolsandbox_traces.loader import holdout
 from tests.invented import record, turns, write_dataset, write_jsonl
 
 BOTH_KINDS = pytest.mark.parametrize("streaming", [False, True])
@@ -112,17 +110,12 @@ def test_wrong_calls(options, message):
         mmts.load_dataset(mmts.SAMPLE, **options)
 
 
-def test_the_draw_is_cached_and_follows_every_model(sources, held, tmp_path, monkeypatch):
+def test_the_draw_follows_every_model(sources, held, tmp_path):
     folder = shutil.copytree(sources / "folder", tmp_path / "traces")
 
     def load():
         return set(mmts.load_dataset(folder, "full_qwen", split="holdout", cache_dir=tmp_path, **DRAW)["scenario"])
 
-    assert load() == held
-    with monkeypatch.context() as patch:
-        patch.delattr(holdout, "Corpus")
-        assert load() == held
-    os.truncate(next(tmp_path.rglob("scenarios.json")), 5)
     assert load() == held
     write_dataset(folder, [record(f"t{number}", "opus") for number in range(20)])
     assert load() == {name for name in exported(folder, tmp_path / "out", **DRAW) if name[0] == "s"} != held
@@ -137,7 +130,6 @@ def test_a_step_table_is_the_same_on_every_route(sources, tmp_path, source, name
     rows = mmts.load_dataset(sources / "folder", name, split="train").to_list()
     assert len(rows) == {"steps": 56, "calls": 28}[name]
     by_workers = load(num_proc=2, cache_dir=tmp_path)
-    assert len(by_workers.cache_files) == 2
     assert load().to_list() == by_workers.to_list() == list(load(streaming=True)) == rows
     assert load("train[25%:]").to_list() == rows[len(rows) // 4 :]
 

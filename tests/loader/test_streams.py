@@ -125,10 +125,9 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("name", ["full", "steps"])
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_file_that_is_replaced_between_passes_is_named(tmp_path, change, name):
-    stream = mmts.load_dataset(write_dataset(tmp_path, runs(10)), name, split="train", streaming=True, on_error="skip")
+def test_a_file_that_is_replaced_between_passes_is_named(tmp_path, change):
+    stream = mmts.load_dataset(write_dataset(tmp_path, runs(10)), split="train", streaming=True, on_error="skip")
     assert list(stream)
     CHANGES[change](tmp_path / "data/full/qwen.jsonl")
     with pytest.raises(mmts.TraceError, match=r"qwen\.jsonl: The file was replaced"):

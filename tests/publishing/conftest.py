@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import subprocess
 import sys
 import textwrap
@@ -15,13 +14,7 @@ from .standin import TOKEN, Hub
 QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
 QUICK_XET = {"HF_XET_CLIENT_RETRY_MAX_ATTEMPTS": "0", "HF_XET_TELEMETRY_ENABLED": "0"}
 """Xet's client would retry by itself for minutes."""
-WITHOUT_WAITS = """
-import sys, types
-from mm_toolsandbox_traces.cli import main
-from mm_toolsandbox_traces.sources import hubcalls
-hubcalls.time = types.SimpleNamespace(sleep=lambda seconds: print("waited", seconds, file=sys.stderr))
-main()
-"""
+WITHOUT_WAITS = "import time; time.sleep = lambda seconds: None; from mm_toolsandbox_traces.cli import main; main()"
 
 
 @pytest.fixture(scope="session")
@@ -53,10 +46,8 @@ def client(hub, tmp_path):
             return done
 
         def mmts(self, *arguments, **options):
-            """Our pauses between retries are not taken, but listed in the result's `waits`."""
-            done = self.run("-c", WITHOUT_WAITS, *arguments, **options)
-            done.waits = [float(seconds) for seconds in re.findall(r"(?m)^waited (.*)$", done.stderr)]
-            return done
+            """The client's pauses between retries are not taken."""
+            return self.run("-c", WITHOUT_WAITS, *arguments, **options)
 
         def value(self, code, **options):
             """The JSON of the variable `result`, after the code."""

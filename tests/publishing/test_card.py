@@ -38,13 +38,11 @@ def test_the_pattern_finds_every_model_whatever_its_name(tmp_path):
     assert mmts.get_config_names(folder) == mmts.get_config_names(source)
 
 
-def test_a_rebuild_keeps_a_foreign_file_out_of_the_data(sample_build, tmp_path):
+def test_a_rebuild_refuses_a_foreign_file_that_would_be_loaded(sample_build, tmp_path):
     folder = shutil.copytree(sample_build, tmp_path / "out")
     shutil.copytree(folder / "data/full/qwen", folder / "data/full/backup")
-    with pytest.warns(mmts.TraceWarning, match="data/full/backup/00000.parquet"):
+    with pytest.raises(mmts.UsageError, match=r"data/full/backup/00000\.parquet"):
         mmts.build(mmts.SAMPLE, folder)
-    assert len(datasets.load_dataset(str(folder), split="train")) == 44
-    assert paths_of(folder)["per_step"] == "data/per_step/*/*.parquet"
 
 
 def test_a_rebuild_with_fewer_models_keeps_its_pattern(sample_build, tmp_path):

@@ -38,7 +38,7 @@ def test_push_then_load_back_by_repo_id(hub, client, sample_build):
 def test_a_second_push_removes_only_what_a_build_wrote(hub, client, sample_build, sample_copy, tmp_path):
     client.mmts("push", sample_build, "org/traces", "--public")
     repo = hub.repos["org/traces"]
-    repo.commit(repo.files | {"notes.txt": b"mine", "data/full/other/00000.parquet": b"mine"})
+    repo.commit(repo.files | {"notes.txt": b"mine", "data/other/00000.parquet": b"mine"})
     (sample_copy / "data/full/kimik3.jsonl").unlink()
     shutil.rmtree(sample_copy / "index")
     smaller = mmts.build(sample_copy, tmp_path / "smaller").folder
@@ -56,9 +56,7 @@ def test_a_foreign_file_in_the_repo_stays_out_of_the_data(hub, client, sample_bu
     repo, foreign = hub.repos["org/traces"], "data/full/old/00000.parquet"
     repo.commit(repo.files | {foreign: repo.files["data/full/qwen/00000.parquet"]})
     done = client.mmts("push", sample_build, "org/traces")
-    assert done.returncode == 0 and foreign in done.stderr and foreign in repo.files
-    assert b"path: data/per_step/*/*.parquet" in repo.files["README.md"]
-    assert client.value(PLAIN_COUNT) == 44
+    assert done.returncode == 2 and foreign in done.stderr and foreign in repo.files
     repo.commit({name: data for name, data in repo.files.items() if name != foreign})
     assert client.mmts("push", sample_build, "org/traces").returncode == 0
     assert repo.files["README.md"] == (sample_build / "README.md").read_bytes()

@@ -44,7 +44,7 @@ def test_in_each_load(misnamed, config, streaming):
 
     (warning,) = told(load)
     assert warning.count("Rename the file") == 1
-    assert (COUNTED in warning) == (not streaming or config == "index")  # a stream cannot know the count
+    assert (COUNTED in warning) == (not streaming or config in ("steps", "index"))  # a stream cannot know the count
 
 
 def test_a_program_can_still_have_each_place(cli, misnamed):

@@ -6,11 +6,11 @@ from typing import Any
 
 from ...images.paths import ImagePaths
 from ...jsontext import Json, dumps
+from ...messages import content_parts
 from ...problems import Problem, TraceError
 from ...reading.addresses import shown_address
 from ...sources.sample import SAMPLE_NOTICE
 from ...templates.chat import Changes
-from ...templates.messages import content_parts
 from ...trace import Trace, check_images
 from ...turns import IMAGE_MARKER, NO_FILE, Call, Step, UserTurn, has_broken_call, wrapped
 from .target import ViewerFormat

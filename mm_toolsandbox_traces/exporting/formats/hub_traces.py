@@ -10,11 +10,11 @@ from typing import Any
 
 from ...images.paths import ImagePaths
 from ...jsontext import Json, dumps
+from ...messages import text_part
 from ...reading.addresses import shown_address
 from ...reading.results import error_positions, is_error
 from ...sources.sample import SAMPLE_NOTICE
 from ...templates.chat import Changes
-from ...templates.messages import text_part
 from ...trace import Trace, check_images
 from ...turns import IMAGE_MARKER, Step, wrapped
 from .target import ViewerFormat

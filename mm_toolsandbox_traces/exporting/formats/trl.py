@@ -7,10 +7,10 @@ image in a tool message, and `datasets` rounds the numbers in arguments.
 """
 
 from ...jsontext import Json, dumps
+from ...messages import content_parts, text_part
 from ...scoring.reward import reference_text
 from ...templates import qwen35
 from ...templates.chat import Changes, Chat, Exchange
-from ...templates.messages import content_parts, text_part
 from ...trace import Row
 from ...training.examples import Example
 from ..tool_prompt import StudentToolPrompt

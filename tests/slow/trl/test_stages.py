@@ -225,6 +225,8 @@ def test_max_tokens_keeps_the_steps_that_fit(model, tmp_path):
     assert whole.cost.with_loss == sum(label != -100 for _, labels in rows for label in labels)
     limit = whole.tokens["median"]
     ends = [n + 2 for _, ls in rows for n, label in enumerate(ls) if label != -100 and ls[n + 1] == -100]
-    short = mmts.export(mmts.SAMPLE, "full_kimi", max_tokens=limit, **options).configs["sft"]
+    short = mmts.export(mmts.SAMPLE, "full_kimi", max_tokens=limit, **options | {"out": tmp_path / "short"}).configs[
+        "sft"
+    ]
     assert 0 < short.steps.trained == sum(end <= limit for end in ends) < whole.steps.trained
     assert short.steps.skipped["too_long"] == whole.steps.trained - short.steps.trained

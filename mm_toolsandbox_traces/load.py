@@ -6,22 +6,18 @@ from typing import Any
 
 import datasets
 
-from ..corpus import Corpus
-from ..images.paths import open_image_files
-from ..index.arrow import to_arrow
-from ..index.holdout import as_holdout, held_out
-from ..index.index import Index
-from ..problems import OnError, UsageError, announce
-from ..records.entries import check_on_error
-from ..records.opening import open_source
-from ..sources.configs import TABLE_CONFIGS, resolve_config, table_splits
-from ..sources.origin import note_origin
-from ..sources.source import SourceLike
-from .attach import attach, has_images
-from .builder import TraceBuilder
-from .cache import cache_root
-from .holdout import HOLDOUT_SPLITS, cached_held_out_names, held_out_names, split_by_scenario
-from .splits import check_split, select_split
+from .images.paths import open_image_files
+from .loader.attach import attach, has_images
+from .loader.builder import RowBuilder
+from .loader.cache import cache_root
+from .loader.holdout import HOLDOUT_SPLITS, split_by_scenario
+from .loader.splits import check_split, select_split
+from .problems import OnError, UsageError
+from .records.entries import check_on_error
+from .records.opening import open_source
+from .sources.configs import STEP_TABLES, TABLE_CONFIGS, config_parts, resolve_config, table_splits
+from .sources.origin import note_origin
+from .sources.source import Source, SourceLike
 
 
 def load_dataset(
@@ -70,42 +66,57 @@ def load_dataset(
     name = resolve_config(opened, "full" if name is None else name)
     if holdout is not None and name == "index":
         raise UsageError("The splits of `index` are its tables. For a holdout, load one of them, such as 'runs'.")
-    check_split(split, _split_names(name) if holdout is None else HOLDOUT_SPLITS, streaming)
-    if name in TABLE_CONFIGS:
-        index = Corpus(opened, on_error, student).index
-        if holdout is None:
-            return _load_tables(index, name, split, streaming)
-        held = held_out(index, as_holdout(holdout), seed)
-        return split_by_scenario(_load_tables(index, name, "train", streaming=False), held, split, streaming)
-
-    images = open_image_files(image_dir, max_image_side, opened.folder, root) if has_images(name) else None
-    builder = TraceBuilder(data_dir=opened, config_name=name, on_error=on_error, cache_dir=root)
-    if not streaming:
-        builder.download_and_prepare(num_proc=num_proc)
-    note_origin(builder.info, opened.as_origin(image_dir))
-    if holdout is None:
-        return attach(builder.as_streaming_dataset(split) if streaming else builder.as_dataset(split), images)
-
-    if streaming:
-        held = held_out_names(opened, on_error, as_holdout(holdout), seed)
-        # The images come last, so that none is opened for a row of the other split.
-        return attach(split_by_scenario(builder.as_streaming_dataset("train"), held, split, streaming), images)
-    held = cached_held_out_names(opened, on_error, as_holdout(holdout), seed, root)
-    # The images come first: a column that is added to a selection makes `datasets` copy the rows.
-    return split_by_scenario(attach(builder.as_dataset("train"), images), held, split, streaming)
-
-
-def _split_names(config: str) -> list[str]:
-    return list(table_splits(config)) if config in TABLE_CONFIGS else ["train"]
-
-
-def _load_tables(index: Index, name: str, split: Any, streaming: bool) -> Any:
-    """Tables are small and each has its own columns, so they skip the builder and its cache."""
     splits = table_splits(name)
+    check_split(split, list(splits) if holdout is None else HOLDOUT_SPLITS, streaming)
+    images = open_image_files(image_dir, max_image_side, opened.folder, root) if has_images(name) else None
+    held = None if holdout is None else _held_out(opened, on_error, holdout, seed)
+    wanted = split if held is None else "train"
 
-    def load(split_name: str) -> datasets.Dataset:
-        return datasets.Dataset(to_arrow(index.table(splits[split_name])), split=datasets.NamedSplit(split_name))
+    if name in (*TABLE_CONFIGS, *STEP_TABLES):
+        rows = _load_tables(opened, splits, wanted, on_error, student, streaming=streaming)
+    else:
+        builder = RowBuilder(
+            config_parts(opened, name),
+            name,
+            on_error=on_error,
+            description=opened.notice,
+            cache_dir=root,
+            only_streams=streaming,
+        )
+        if not streaming:
+            builder.download_and_prepare(num_proc=num_proc)
+        note_origin(builder.info, opened.as_origin(image_dir))
+        rows = builder.as_streaming_dataset(wanted) if streaming else builder.as_dataset(wanted)
 
-    dataset = select_split(split, list(splits), load, streaming)
-    announce(index.problems)
-    return dataset
+    if held is None:
+        return attach(rows, images)
+    if streaming:  # the images come last, so that none is opened for a row of the other split
+        return attach(split_by_scenario(rows, held, split, streaming), images)
+    # The images come first: a column that is added to a selection makes `datasets` copy the rows.
+    return split_by_scenario(attach(rows, images), held, split, streaming)
+
+
+def _held_out(source: Source, on_error: OnError, holdout: float | Iterable[str], seed: int) -> list[str]:
+    """Return the held-out scenarios. This reads every run of the source."""
+    from .corpus import Corpus  # a plain load needs no verdicts
+    from .index.holdout import as_holdout, held_out
+
+    return held_out(Corpus(source, on_error).index, as_holdout(holdout), seed)
+
+
+def _load_tables(
+    source: Source, splits: dict[str, str], split: Any, on_error: OnError, student: str | None, *, streaming: bool
+) -> Any:
+    """Tables are small and each has its own columns, so they skip the builder and its cache."""
+    from .corpus import Corpus  # a plain load needs no table
+    from .table_configs import read_table
+
+    corpus = Corpus(source, on_error, student)
+
+    def load(name: str) -> datasets.Dataset:
+        info = datasets.DatasetInfo(description=source.notice)
+        return datasets.Dataset(read_table(corpus, splits[name]), info=info, split=datasets.NamedSplit(name))
+
+    rows = select_split(split, list(splits), load, streaming)
+    corpus.announce()
+    return rows

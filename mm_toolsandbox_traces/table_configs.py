@@ -1,0 +1,29 @@
+"""The configs that are small tables: those of the index, `steps` and `calls`. They are made in memory."""
+
+import pyarrow as pa
+
+from .analysis.step_tables import step_schema, table_rows
+from .corpus import Corpus
+from .index.arrow import to_arrow
+from .index.table import unite
+from .records.arrow import batches
+from .sources.configs import STEP_TABLES, table_splits
+
+_BATCH_BYTES = 4 << 20
+
+
+def read_table(corpus: Corpus, name: str) -> pa.Table:
+    """Return `steps`, `calls` or one table of the index."""
+    if name not in STEP_TABLES:
+        return to_arrow(corpus.index.table(name))
+    schema = step_schema(name)
+    rows = (row for run in corpus.runs() for row in table_rows(run)[name])
+    return pa.concat_tables([schema.empty_table(), *batches([(rows, 0)], schema, _BATCH_BYTES)])
+
+
+def read_splits(corpus: Corpus, config: str) -> dict[str, pa.Table]:
+    """Return each split of a config with the columns of all, because a builder has only one schema."""
+    if config != "index":
+        return {"train": read_table(corpus, config)}
+    tables = unite({split: corpus.index.table(name) for split, name in table_splits(config).items()})
+    return {split: to_arrow(table) for split, table in tables.items()}

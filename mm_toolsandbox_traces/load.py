@@ -6,18 +6,18 @@ from typing import Any
 
 import datasets
 
-from .images.paths import open_image_files
-from .loader.attach import attach, has_images
 from .loader.builder import RowBuilder
 from .loader.cache import cache_root
 from .loader.holdout import HOLDOUT_SPLITS, split_by_scenario
+from .loader.images.attach import attach, has_images
+from .loader.images.paths import open_image_files
+from .loader.opening import open_source
+from .loader.records.entries import check_on_error
+from .loader.sources.configs import STEP_TABLES, TABLE_CONFIGS, config_parts, resolve_config, table_splits
+from .loader.sources.origin import note_origin
+from .loader.sources.source import Source, SourceLike
 from .loader.splits import check_split, select_split
-from .problems import OnError, UsageError
-from .records.entries import check_on_error
-from .records.opening import open_source
-from .sources.configs import STEP_TABLES, TABLE_CONFIGS, config_parts, resolve_config, table_splits
-from .sources.origin import note_origin
-from .sources.source import Source, SourceLike
+from .trace.problems import OnError, UsageError
 
 
 def load_dataset(
@@ -98,8 +98,8 @@ def load_dataset(
 
 def _held_out(source: Source, on_error: OnError, holdout: float | Iterable[str], seed: int) -> list[str]:
     """Return the held-out scenarios. This reads every run of the source."""
-    from .corpus import Corpus  # a plain load needs no verdicts
-    from .index.holdout import as_holdout, held_out
+    from .loader.tables.corpus import Corpus  # a plain load needs no verdicts
+    from .loader.tables.holdout import as_holdout, held_out
 
     return held_out(Corpus(source, on_error).index, as_holdout(holdout), seed)
 
@@ -108,7 +108,7 @@ def _load_tables(
     source: Source, splits: dict[str, str], split: Any, on_error: OnError, student: str | None, *, streaming: bool
 ) -> Any:
     """Tables are small and each has its own columns, so they skip the builder and its cache."""
-    from .corpus import Corpus  # a plain load needs no table
+    from .loader.tables.corpus import Corpus  # a plain load needs no table
     from .table_configs import read_table
 
     corpus = Corpus(source, on_error, student)

@@ -3,11 +3,11 @@
 import pyarrow as pa
 
 from .analysis.step_tables import step_schema, table_rows
-from .corpus import Corpus
-from .index.arrow import to_arrow
-from .index.table import unite
-from .records.arrow import batches
-from .sources.configs import STEP_TABLES, table_splits
+from .loader.records.arrow import batches
+from .loader.sources.configs import STEP_TABLES, table_splits
+from .loader.tables.arrow import to_arrow
+from .loader.tables.corpus import Corpus
+from .loader.tables.table import unite
 
 _BATCH_BYTES = 4 << 20
 

@@ -6,17 +6,17 @@ from typing import Any
 import datasets
 import pyarrow as pa
 
-from .corpus import Corpus
-from .images.paths import open_image_files
-from .loader.attach import attach, has_images
 from .loader.builder import RowBuilder
 from .loader.cache import cache_root
+from .loader.images.attach import attach, has_images
+from .loader.images.paths import open_image_files
+from .loader.opening import open_source
+from .loader.sources.configs import STEP_TABLES, TABLE_CONFIGS, config_parts, resolve_config
+from .loader.sources.source import SourceLike
 from .loader.splits import check_split, select_split
-from .problems import OnError, UsageError
-from .records.opening import open_source
-from .sources.configs import STEP_TABLES, TABLE_CONFIGS, config_parts, resolve_config
-from .sources.source import SourceLike
+from .loader.tables.corpus import Corpus
 from .table_configs import read_splits
+from .trace.problems import OnError, UsageError
 
 
 class TraceBuilder(RowBuilder):

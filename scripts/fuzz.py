@@ -12,9 +12,9 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["mm_toolsandbox_traces"]):
-    from mm_toolsandbox_traces.reading.dialogue import Dialogue, flatten
+    from mm_toolsandbox_traces.trace.dialogue import Dialogue, flatten
     from tests.invented import record
-    from tests.records.test_properties import PIECES, lines, read
+    from tests.loader.records.test_properties import PIECES, lines, read
 
 
 def reader(data: bytes) -> None:

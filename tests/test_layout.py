@@ -1,8 +1,11 @@
-"""The package keeps the layout that docs/about/architecture.md describes."""
+"""The package keeps its layers, and a plain load imports only its core."""
 
 import ast
 import re
+import subprocess
+import sys
 from graphlib import TopologicalSorter
+from pathlib import Path
 
 from tests.conftest import ROOT
 
@@ -33,41 +36,58 @@ def modules_that_spell(pattern):
     return [module for module, tree in MODULES.items() if any(re.search(pattern, s) for s in strings_in_code(tree))]
 
 
+LAYERS = [
+    "trace",
+    "chats",
+    "folders",
+    "loader",
+    "validation",
+    "analysis",
+    "importing",
+    "publishing",
+    "training",
+    "scoring",
+    "exporting",
+    "table_configs",
+    "trace_builder",
+    "load",
+    "__init__",
+    "cli",
+]
+"""Each imports only from those before it."""
+
+
 def test_imports_point_down_the_layout():
-    table = (
-        (ROOT / "docs/about/architecture.md")
-        .read_text(encoding="utf-8")
-        .partition("## Layout")[2]
-        .partition("\n## ")[0]
-    )
-    rows = [re.findall(r"`(\w+)", cell) for cell in re.findall(r"(?m)^\| (`[^|]*)", table)]
-    level = {name: number for number, row in enumerate(rows) for name in row} | {"__init__": len(rows)}
     upwards = [
         (module, imported)
         for module, tree in MODULES.items()
         for imported in own_imports(module, tree)
-        if level[imported[0]] < level[module[0]]
+        if LAYERS.index(imported[0]) > LAYERS.index(module[0]) and imported != ("__init__",)
     ]
     assert upwards == []
 
 
-def test_no_import_is_late_or_goes_in_a_circle():
-    late = [
-        (module, imported)
-        for module, tree in MODULES.items()
-        for node in tree.body
-        if not isinstance(node, ast.ImportFrom)
-        for imported in own_imports(module, node)
-    ]
-    assert late == []
+def test_no_import_goes_in_a_circle():
     graph = {module: set(own_imports(module, tree)) for module, tree in MODULES.items()}
     assert set(TopologicalSorter(graph).static_order()) >= MODULES.keys()  # it raises on a circle
 
 
+def test_a_load_with_images_imports_only_the_core(tmp_path):
+    script = (
+        "import sys, mm_toolsandbox_traces as mmts\n"
+        "mmts.load_dataset(mmts.SAMPLE, 'per_step_qwen', image_dir=mmts.SAMPLE_IMAGES, cache_dir=sys.argv[1])\n"
+        "print(*(module.__file__ for name, module in sys.modules.items() if name.startswith(mmts.__name__)), sep='\\n')"
+    )
+    files = list(map(Path, subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).splitlines()))
+    layers = {file.relative_to(PACKAGE).parts[0] for file in files}
+    assert layers == {"__init__.py", "load.py", "loader", "folders", "trace"}
+    assert len(files) <= 55 and sum(len(file.read_bytes().splitlines()) for file in files) <= 7000
+
+
 def test_the_students_tags_have_one_home():
     tags = r"</?(think|tool_call|tool_response)>|<(function|parameter)=|<\|im_"
-    assert modules_that_spell(tags) == [("templates", "qwen35")]
+    assert modules_that_spell(tags) == [("trace", "qwen35")]
 
 
 def test_a_steps_id_is_spelled_in_one_place():
-    assert modules_that_spell(r"^_step$") == [("turns",)]
+    assert modules_that_spell(r"^_step$") == [("trace", "turns")]

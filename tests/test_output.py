@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from mm_toolsandbox_traces import locking
-from mm_toolsandbox_traces.output import atomic_folder, file_name
+from mm_toolsandbox_traces.folders import locking
+from mm_toolsandbox_traces.folders.output import atomic_folder, file_name
 
 
 def write(folder, files, kind="export", **options):
@@ -84,7 +84,8 @@ def test_any_text_becomes_a_distinct_file_name(tmp_path):
 @pytest.mark.skipif(sys.platform == "win32", reason="There the lock is in the folder for temporary files")
 def test_writers_take_turns_whatever_their_tmpdir(tmp_path):
     script = (
-        "import sys\nfrom mm_toolsandbox_traces.output import atomic_folder\nprint(flush=True)\nsys.stdin.read()\n"
+        "import sys\nfrom mm_toolsandbox_traces.folders.output import atomic_folder\n"
+        "print(flush=True)\nsys.stdin.read()\n"
         "for _ in range(40):\n"
         "    with atomic_folder(sys.argv[1], 'export') as out:\n"
         "        out.write('count', str(int((out.target / 'count').read_text()) + 1))\n"

@@ -7,7 +7,7 @@ import pytest
 
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces import Call, Step
-from mm_toolsandbox_traces.sources.stamp import FORMAT_VERSION
+from mm_toolsandbox_traces.folders.stamp import FORMAT_VERSION
 from tests.conftest import ROOT
 from tests.invented import read_jsonl
 from tests.scoring.server import Server

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from ..jsontext import loads
-from ..problems import RecordFault
+from ..trace.jsontext import loads
+from ..trace.problems import RecordFault
 
 _STATEMENTS_OF_CODE = (ast.Call, ast.Assign, ast.AugAssign, ast.Import, ast.ImportFrom, ast.For, ast.FunctionDef)
 """A word or a number parses as Python too. A text is code only if it has one of these."""

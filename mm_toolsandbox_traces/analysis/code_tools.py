@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from functools import cache
 
-from ..turns import Call, Tool, function_of
+from ..trace.turns import Call, Tool, function_of
 from .code import Code, CodeCall, read_code
 
 CODE_ARGUMENT = "code"

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..index.cells import NO_VALUE
-from ..index.strata import fact_columns, snake_case
-from ..index.table import Table
-from ..problems import Problem
+from ..loader.tables.cells import NO_VALUE
+from ..loader.tables.strata import fact_columns, snake_case
+from ..loader.tables.table import Table
+from ..trace.problems import Problem
 
 UNKNOWN_STRATUM = "(unknown)"
 """What is shown for a scenario that lacks a stratum."""

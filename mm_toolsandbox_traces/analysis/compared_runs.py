@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..corpus import Corpus
-from ..index.csvfile import read_csv
-from ..index.index import Index
-from ..index.table import Table
-from ..index.verdicts import RunKey, Verdict, distinct, table_verdicts
-from ..problems import Problem
-from ..reading.results import failed_calls, has_error
-from ..runs import Run
-from ..sources.source import Source
-from ..trace import Trace
+from ..loader.sources.source import Source
+from ..loader.tables.corpus import Corpus
+from ..loader.tables.csvfile import read_csv
+from ..loader.tables.index import Index
+from ..loader.tables.runs import Run
+from ..loader.tables.table import Table
+from ..loader.tables.verdicts import RunKey, Verdict, distinct, table_verdicts
+from ..trace.problems import Problem
+from ..trace.results import failed_calls, has_error
+from ..trace.trace import Trace
 from .alignment.prepared import PreparedRun
 from .columns import ScenarioFacts, judge_reason, scenario_facts
 from .signals import Signals, read_signals

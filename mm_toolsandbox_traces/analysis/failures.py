@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..trace import Trace
-from ..turns import Step
+from ..trace.trace import Trace
+from ..trace.turns import Step
 from .alignment.align import Alignment
 from .alignment.difference import Unshared
 from .alignment.pairing import unequal_values

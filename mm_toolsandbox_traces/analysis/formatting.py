@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..problems import counted
+from ..trace.problems import counted
 
 BUCKETS = {
     "1": "teacher stable, student fails",

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from ..turns import Call, Step, Tool, declared_types
+from ..trace.turns import Call, Step, Tool, declared_types
 from .code import Code, read_code, tree_words
 from .code_tools import CODE_ARGUMENT, code_of
 from .values import call_key, is_same_value

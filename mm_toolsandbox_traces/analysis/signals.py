@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from ..reading.results import error_positions, is_error
-from ..trace import Trace
-from ..turns import Call, Step, UserTurn, steps_of, tool_names
+from ..trace.results import error_positions, is_error
+from ..trace.trace import Trace
+from ..trace.turns import Call, Step, UserTurn, steps_of, tool_names
 
 RULES = {
     "tool_errors": (

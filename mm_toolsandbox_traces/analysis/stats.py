@@ -7,10 +7,10 @@ from itertools import combinations
 from statistics import median
 from typing import Any, TypeVar
 
-from ..index.strata import STRATA
-from ..index.verdicts import Verdict
-from ..problems import OnError
-from ..sources.source import SourceLike
+from ..loader.sources.source import SourceLike
+from ..loader.tables.strata import STRATA
+from ..loader.tables.verdicts import Verdict
+from ..trace.problems import OnError
 from . import estimators
 from .alignment.align import Alignment, Marked
 from .alignment.difference import RULE as FIRST_DIFFERENCE_RULE

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..jsontext import dumps
-from ..reading.results import error_positions, has_error
-from ..runs import Run
-from ..trace import Row, Trace
-from ..turns import Step, step_id, tool_names
+from ..loader.tables.runs import Run
+from ..trace.jsontext import dumps
+from ..trace.results import error_positions, has_error
+from ..trace.trace import Row, Trace
+from ..trace.turns import Step, step_id, tool_names
 from .code_tools import CodeReader
 from .signals import is_unknown, looping_steps, prompt_sizes, signature
 

@@ -7,14 +7,14 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from ..corpus import Corpus
-from ..index.buckets import Statuses, buckets_by_teacher, no_student_message, statuses
-from ..index.strata import STRATA
-from ..problems import OnError, TraceError, UsageError, warn
-from ..records.opening import is_dataset, open_source
-from ..sources.configs import choose_student
-from ..sources.source import Source, SourceLike, is_repo_id
-from ..turns import count_placeholders
+from ..loader.opening import is_dataset, open_source
+from ..loader.sources.configs import choose_student
+from ..loader.sources.source import Source, SourceLike, is_repo_id
+from ..loader.tables.buckets import Statuses, buckets_by_teacher, no_student_message, statuses
+from ..loader.tables.corpus import Corpus
+from ..loader.tables.strata import STRATA
+from ..trace.problems import OnError, TraceError, UsageError, warn
+from ..trace.turns import count_placeholders
 from .alignment.align import Alignment, align
 from .columns import IMAGES_STRATUM, ScenarioFacts, changed_facts
 from .compared_runs import ComparedRun, SourceRuns, read_runs

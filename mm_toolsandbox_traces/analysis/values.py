@@ -4,8 +4,8 @@ import math
 from collections.abc import Hashable
 from typing import Any
 
-from ..templates.qwen35 import printed, unprinted
-from ..turns import Call
+from ..trace.qwen35 import printed, unprinted
+from ..trace.turns import Call
 
 _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),

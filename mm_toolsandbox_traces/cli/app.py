@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from ..problems import TraceError, TraceWarning, UsageError
+from ..trace.problems import TraceError, TraceWarning, UsageError
 from . import comparing, demo, exporting, importing, inspecting, publishing, scoring
 from .help import Command
 from .terminal import note

@@ -7,7 +7,7 @@ from typer import Argument, Option
 import mm_toolsandbox_traces as mmts
 
 from ..analysis.study import names_a_repo
-from ..sources.source import Source
+from ..loader.sources.source import Source
 from .options import (
     CopyImagesOption,
     ImageDirOption,

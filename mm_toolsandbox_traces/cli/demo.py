@@ -7,7 +7,7 @@ from typer import Option
 
 import mm_toolsandbox_traces as mmts
 
-from ..sources.sample import SAMPLE, SAMPLE_IMAGES, SAMPLE_NOTICE
+from ..loader.sources.sample import SAMPLE, SAMPLE_IMAGES, SAMPLE_NOTICE
 from .terminal import say, say_table, working
 
 

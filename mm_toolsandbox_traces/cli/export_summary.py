@@ -7,9 +7,9 @@ from pathlib import Path
 from ..exporting.formats import TARGETS
 from ..exporting.formats.target import TrainerFormat, ViewerFormat
 from ..exporting.manifest import ConfigManifest, Manifest, Steps
-from ..problems import counted
-from ..steps.causes import CAUSES
-from ..templates import qwen35
+from ..trace import qwen35
+from ..trace.problems import counted
+from ..training.steps.causes import CAUSES
 from .terminal import say, say_table
 
 _REASONS_SHOWN = 10

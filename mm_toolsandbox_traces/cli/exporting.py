@@ -8,7 +8,7 @@ from typer import Option
 
 import mm_toolsandbox_traces as mmts
 
-from ..sources.terms import COPIED_IMAGES
+from ..loader.sources.terms import COPIED_IMAGES
 from . import options
 from .export_summary import say_summary
 from .terminal import say, say_json, working

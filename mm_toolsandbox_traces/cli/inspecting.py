@@ -7,11 +7,11 @@ import typer
 
 import mm_toolsandbox_traces as mmts
 
-from ..corpus import Corpus
-from ..inventory import find_row, take_inventory
-from ..jsontext import Json
-from ..problems import counted
-from ..trace import Trace
+from ..loader.tables.corpus import Corpus
+from ..trace.jsontext import Json
+from ..trace.problems import counted
+from ..trace.trace import Trace
+from .inventory import find_row, take_inventory
 from .options import (
     ImageDirOption,
     JsonOption,

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ..problems import OnError, UsageError
-from ..records.opening import open_source
-from ..sources.sample import SAMPLE, SAMPLE_NOTICE
-from ..sources.source import Source
+from ..loader.opening import open_source
+from ..loader.sources.sample import SAMPLE, SAMPLE_NOTICE
+from ..loader.sources.source import Source
+from ..trace.problems import OnError, UsageError
 from .terminal import note
 
 SourceArgument = Annotated[

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import mm_toolsandbox_traces as mmts
 
-from ..problems import counted
+from ..trace.problems import counted
 from .options import OnErrorOption, OutOption, RevisionOption, SourceArgument, StudentOption, source_named
 from .terminal import say, say_table, working
 

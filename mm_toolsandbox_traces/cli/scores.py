@@ -5,9 +5,9 @@ from itertools import zip_longest
 from typing import Any
 
 from ..analysis.formatting import decimal, p_value, short_span, span
-from ..problems import counted
 from ..scoring.baselines import FLOORS
 from ..scoring.summaries import OVER_ALL_STEPS, RATES
+from ..trace.problems import counted
 from .terminal import say, say_line, say_section
 
 Document = dict[str, Any]

@@ -8,8 +8,8 @@ from typer import Argument, Exit, Option
 
 import mm_toolsandbox_traces as mmts
 
-from ..jsontext import loads
-from ..problems import RecordFault, UsageError, counted
+from ..trace.jsontext import loads
+from ..trace.problems import RecordFault, UsageError, counted
 from . import options
 from .scores import say_scores
 from .terminal import counting, note, say, say_json, working

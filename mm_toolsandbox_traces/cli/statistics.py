@@ -6,7 +6,7 @@ from typing import Any
 from ..analysis.failures import FAILURES
 from ..analysis.formatting import BUCKETS, caveats, decimal, p_value, size, span
 from ..analysis.signals import LABELS, SIZES
-from ..problems import counted
+from ..trace.problems import counted
 from .terminal import say, say_line, say_section
 
 Document = dict[str, Any]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TextIO
 
-from ..problems import printable
+from ..trace.problems import printable
 
 
 def say(text: str = "") -> None:

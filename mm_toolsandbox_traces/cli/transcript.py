@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from ..jsontext import dumps
-from ..reading.addresses import shown_address
-from ..trace import Trace
-from ..turns import IMAGE_MARKER, Call, Step, UserTurn, tool_names
+from ..trace.addresses import shown_address
+from ..trace.jsontext import dumps
+from ..trace.trace import Trace
+from ..trace.turns import IMAGE_MARKER, Call, Step, UserTurn, tool_names
 
 _INDENT = "  "
 _LABEL_WIDTH = 10

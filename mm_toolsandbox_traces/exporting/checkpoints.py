@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..problems import UsageError
+from ..trace.problems import UsageError
 
 CHECKPOINTS = "checkpoints"
 """The folder inside an export to which its recipe saves."""

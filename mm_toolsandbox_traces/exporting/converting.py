@@ -7,22 +7,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..corpus import Corpus
-from ..jsontext import Json
-from ..output import Output, file_name
-from ..problems import Problem, RecordFault, TraceError, UsageError, counted, reason_of
-from ..sources.configs import config_parts, resolve_trace_config
-from ..sources.source import Source
-from ..steps.causes import CAUSES
-from ..steps.holdout import held_out_scenarios
-from ..steps.options import Options, given_options
-from ..steps.plan import Plan, PlannedRun, image_paths_for
-from ..steps.selection import ANY_VERDICT, select
-from ..templates.chat import Changes
-from ..trace import Trace, unplaced_mark
+from ..folders.output import Output, file_name
+from ..loader.sources.configs import config_parts, resolve_trace_config
+from ..loader.sources.source import Source
+from ..loader.tables.corpus import Corpus
+from ..trace.jsontext import Json
+from ..trace.problems import Problem, RecordFault, TraceError, UsageError, counted, reason_of
+from ..trace.trace import Trace, unplaced_mark
+from ..trace.turns import IMAGE_MARKER, Step, step_id, steps_of
 from ..training.examples import ExampleMaker
 from ..training.lengths import DoesNotFit, percentiles
-from ..turns import IMAGE_MARKER, Step, step_id, steps_of
+from ..training.steps.causes import CAUSES
+from ..training.steps.holdout import held_out_scenarios
+from ..training.steps.options import Options, given_options
+from ..training.steps.plan import Plan, PlannedRun, image_paths_for
+from ..training.steps.selection import ANY_VERDICT, select
+from ..training.templates.chat import Changes
 from .formats.target import DialogueFormat, ViewerFormat
 from .image_copies import ImageCopies
 from .manifest import ConfigManifest, Manifest

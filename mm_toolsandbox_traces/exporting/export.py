@@ -6,16 +6,16 @@ from dataclasses import asdict
 from typing import Any
 
 from .. import __version__
-from ..jsontext import dumps
-from ..output import atomic_folder
-from ..problems import OnError, UsageError, counted, warn
-from ..records.opening import open_source_or_dataset
-from ..sources.source import SourceLike
-from ..sources.terms import COPIED_IMAGES, terms_of
-from ..steps.options import Harness, Options, Reasoning, Stage, ToolListing
-from ..steps.plan import Plan, make_plan
+from ..folders.output import atomic_folder
+from ..loader.opening import open_source_or_dataset
+from ..loader.sources.source import SourceLike
+from ..loader.sources.terms import COPIED_IMAGES, terms_of
+from ..trace.jsontext import dumps
+from ..trace.problems import OnError, UsageError, counted, warn
 from ..training.examples import ExampleMaker
 from ..training.lengths import TokenCounter
+from ..training.steps.options import Harness, Options, Reasoning, Stage, ToolListing
+from ..training.steps.plan import Plan, make_plan
 from .checkpoints import check_has_no_checkpoint
 from .converting import Conversion, plan_as_stored
 from .formats import TARGETS

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from ..output import Output, file_name
+from ..folders.output import Output, file_name
 
 
 class ImageCopies:

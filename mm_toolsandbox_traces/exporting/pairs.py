@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..corpus import Corpus
-from ..problems import RecordFault, TraceError, UsageError, warn
+from ..loader.sources.source import Source
+from ..loader.tables.corpus import Corpus
 from ..scoring.freshness import image_digests, is_same_source
 from ..scoring.matching import match
 from ..scoring.predictions import Prediction, Predictions, read_predictions
 from ..scoring.row_ids import with_step_ids
-from ..sources.source import Source
-from ..steps.context import Context
-from ..steps.plan import Plan, PlannedRun
+from ..trace.problems import RecordFault, TraceError, UsageError, warn
+from ..trace.turns import Step, Tool, step_id
 from ..training.examples import Example, ExampleMaker
 from ..training.lengths import DoesNotFit
-from ..turns import Step, Tool, step_id
+from ..training.steps.context import Context
+from ..training.steps.plan import Plan, PlannedRun
 
 
 def read_samples(path: str, plan: Plan) -> Predictions:

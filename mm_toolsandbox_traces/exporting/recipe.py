@@ -9,12 +9,12 @@ from pathlib import PurePath
 
 import jinja2
 
-from ..jsontext import dumps
-from ..output import Output
-from ..sources.sample import SAMPLE_NOTICE
-from ..steps.lineage import LINEAGE_NAME
-from ..steps.plan import Plan
-from ..templates import qwen35
+from ..folders.output import Output
+from ..loader.sources.sample import SAMPLE_NOTICE
+from ..trace import qwen35
+from ..trace.jsontext import dumps
+from ..training.steps.lineage import LINEAGE_NAME
+from ..training.steps.plan import Plan
 from .checkpoints import CHECKPOINTS
 from .formats.target import Recipe
 from .manifest import Manifest

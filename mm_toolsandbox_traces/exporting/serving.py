@@ -2,9 +2,9 @@
 
 import shlex
 
-from ..jsontext import dumps
-from ..steps.plan import Plan
-from ..templates import qwen35
+from ..trace import qwen35
+from ..trace.jsontext import dumps
+from ..training.steps.plan import Plan
 
 _HISTORY_NOTES = {
     "served": "Send each reply's reasoning back as reasoning_content. The template keeps it until the user speaks.",

@@ -7,10 +7,10 @@ from typing import Any
 
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from ..jsontext import dumps
-from ..problems import UsageError
-from ..templates import qwen35
-from ..templates.qwen35 import ToolPrompt
+from ..trace import qwen35
+from ..trace.jsontext import dumps
+from ..trace.problems import UsageError
+from ..trace.qwen35 import ToolPrompt
 
 _TEMPLATE_FILE = "chat_template.jinja"
 

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 
-from ..output import Output
-from ..problems import UsageError, counted, warn
+from ..folders.output import Output
 from ..scoring.predictions import Predictions
-from ..steps.like import export_record, held_out_run
-from ..steps.lineage import LINEAGE_NAME, HeldOutRun, lineage_bytes
-from ..steps.plan import PlannedRun
+from ..trace.problems import UsageError, counted, warn
 from ..training.examples import Example, ExampleMaker
 from ..training.lengths import percentiles
+from ..training.steps.like import export_record, held_out_run
+from ..training.steps.lineage import LINEAGE_NAME, HeldOutRun, lineage_bytes
+from ..training.steps.plan import PlannedRun
 from .formats.target import TrainerFormat
 from .manifest import ConfigManifest, Cost, Manifest, Steps
 from .pairs import check_prediction_ids, pairs, read_samples

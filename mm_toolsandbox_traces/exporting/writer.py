@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
-from ..jsontext import Json, dumps
-from ..output import Output, file_name
-from ..templates.chat import Changes
+from ..folders.output import Output, file_name
+from ..trace.jsontext import Json, dumps
+from ..training.templates.chat import Changes
 from .manifest import ConfigManifest
 
 # `datasets` types a column by the first 10 MiB that it reads or the first 1,000 rows that it maps. If all of

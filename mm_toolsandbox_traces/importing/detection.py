@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..problems import UsageError
+from ..trace.problems import UsageError
 from .formats import atif, holo4, mm_toolsandbox, openai, tau2, toolsandbox
 from .input_files import first_object, first_objects, visible_files
 

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..output import atomic_folder, file_name
-from ..problems import Problem, TraceError, UsageError, counted, one_for_each_cause, warn
-from ..sources.configs import pick
-from ..trace import UNJUDGED
+from ..folders.output import atomic_folder, file_name
+from ..loader.sources.configs import pick
+from ..trace.problems import Problem, TraceError, UsageError, counted, one_for_each_cause, warn
+from ..trace.trace import UNJUDGED
 from .detection import FORMATS, describe_unknown, detect_format
 from .imported_run import ImportOptions
 from .input_files import InputReader

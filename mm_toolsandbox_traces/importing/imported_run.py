@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from ..trace import Trace
+from ..trace.trace import Trace
 from .input_files import InputReader
 
 Cells = dict[str, str | int | float | bool | None]

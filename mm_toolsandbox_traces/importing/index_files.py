@@ -4,13 +4,13 @@ import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from ..index.buckets import statuses
-from ..index.csvfile import MAX_TABLE_BYTES, csv_text, read_csv
-from ..index.table import Table
-from ..index.verdicts import table_verdicts
-from ..output import Output
-from ..problems import Problem, TraceError
-from ..sources.files import LocalFile
+from ..folders.files import LocalFile
+from ..folders.output import Output
+from ..loader.tables.buckets import statuses
+from ..loader.tables.csvfile import MAX_TABLE_BYTES, csv_text, read_csv
+from ..loader.tables.table import Table
+from ..loader.tables.verdicts import table_verdicts
+from ..trace.problems import Problem, TraceError
 from .imported_run import Cells, ImportedRun
 
 _RUN_COLUMNS = ("scenario", "model", "rep", "pass", "error")

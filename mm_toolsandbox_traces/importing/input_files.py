@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ..jsontext import loads, parse
-from ..problems import Problem, RecordFault, Severity
-from ..reading.content import ContentReader, Message
-from ..records.framing import frames
-from ..sources.encoding import read_utf8
-from ..sources.source import JSON_SUFFIX
-from ..trace import Trace
+from ..chats.content import ContentReader, Message
+from ..loader.records.lines import frames
+from ..loader.sources.encoding import read_utf8
+from ..loader.sources.source import JSON_SUFFIX
+from ..trace.jsontext import loads, parse
+from ..trace.problems import Problem, RecordFault, Severity
+from ..trace.trace import Trace
 from .trace_records import trace_of_record
 
 Shape = TypeVar("Shape")

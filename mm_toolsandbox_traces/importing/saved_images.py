@@ -5,11 +5,11 @@ from pathlib import Path
 
 import xxhash
 
-from ..images.image_file import check_image
-from ..output import Output
-from ..problems import RecordFault
-from ..reading.addresses import address_fault, embedded_image, relative_path
-from ..sources.stamp import is_inside
+from ..folders.output import Output
+from ..folders.stamp import is_inside
+from ..loader.images.image_file import check_image
+from ..trace.addresses import address_fault, embedded_image, relative_path
+from ..trace.problems import RecordFault
 
 
 class SavedImages:

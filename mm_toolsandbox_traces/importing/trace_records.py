@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from ..jsontext import dumps
-from ..problems import Finding
-from ..reading.dialogue import flatten
-from ..records.checking import Rejected, read_record
-from ..records.coercions import is_carried
-from ..records.decoding import decode
-from ..trace import META_KEYS, Trace, with_loss_marks
+from ..loader.records.coercions import is_carried
+from ..loader.records.decoding import decode
+from ..loader.records.rows import Rejected, read_record
+from ..trace.dialogue import flatten
+from ..trace.jsontext import dumps
+from ..trace.problems import Finding
+from ..trace.trace import META_KEYS, Trace, with_loss_marks
 
 _RECORD_KEYS = ("id", "image", "system", "tools", "conversations", "meta", "extra")
 

@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import IO
 
-from ..jsontext import dumps
-from ..output import Output
-from ..problems import MISPLACED_IMAGES, RecordFault, UsageError, printable
-from ..records.framing import MAX_RECORD_BYTES
-from ..sources.source import list_source
-from ..templates import qwen35
-from ..trace import Trace, misplacement
+from ..folders.output import Output
+from ..loader.records.lines import MAX_RECORD_BYTES
+from ..loader.sources.source import list_source
+from ..trace import qwen35
+from ..trace.jsontext import dumps
+from ..trace.problems import MISPLACED_IMAGES, RecordFault, UsageError, printable
+from ..trace.trace import Trace, misplacement
 from .imported_run import ImportedRun
 from .index_files import IndexFiles
 from .input_files import InputReader

@@ -13,13 +13,13 @@ import datasets
 import pyarrow as pa
 from datasets.exceptions import DatasetGenerationError
 
-from ..problems import Announcer, OnError, Problem, TraceError
-from ..records.arrow import batches, trace_schema
-from ..records.entries import accept, scan
-from ..records.parquet import parquet_tables
-from ..records.shards import Shard, split
-from ..sources.configs import Part, legal_config_name
+from ..trace.problems import Announcer, OnError, Problem, TraceError
 from . import cache
+from .records.arrow import batches, trace_schema
+from .records.entries import accept, scan
+from .records.parquet import parquet_tables
+from .records.shards import Shard, split
+from .sources.configs import Part, legal_config_name
 from .splits import check_split, select_split
 from .streams import StreamedFiles
 

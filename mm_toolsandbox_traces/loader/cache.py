@@ -11,11 +11,11 @@ import msgspec
 import xxhash
 from filelock import FileLock
 
-from ..problems import Problem, UsageError
-from ..records.entries import Entry, duplicate_ids
-from ..records.schema import schema_folder
-from ..sources.configs import Part
-from ..sources.files import LocalFile
+from ..folders.files import LocalFile
+from ..trace.problems import Problem, UsageError
+from .records.entries import Entry, duplicate_ids
+from .records.schema import schema_folder
+from .sources.configs import Part
 
 _NOTE = "problems.json"
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import datasets
 
-from ..problems import UsageError
-from ..trace import SCENARIO_COLUMNS, scenario_of
+from ..trace.problems import UsageError
+from ..trace.trace import SCENARIO_COLUMNS, scenario_of
 from .splits import select_split
 
 HOLDOUT_SPLITS = ("train", "holdout")

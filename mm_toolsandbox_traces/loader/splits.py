@@ -6,7 +6,7 @@ from typing import Any
 
 import datasets
 
-from ..problems import UsageError
+from ..trace.problems import UsageError
 
 # A slice of a split, perhaps with a way of rounding: train[5:20] or train[-10%:] or train[:10%](pct1_dropremainder)
 _SLICE = r"\w+\[(-?[\d_]+%?)?:(-?[\d_]+%?)?\](\(\w+\))?"

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from ..problems import Problem, TraceError, warn
-from ..records.shards import Shard
-from ..sources.configs import Part
-from ..sources.files import LocalFile
+from ..folders.files import LocalFile
+from ..trace.problems import Problem, TraceError, warn
+from .records.shards import Shard
+from .sources.configs import Part
 
 
 class StreamedFiles:

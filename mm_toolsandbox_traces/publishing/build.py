@@ -12,18 +12,18 @@ import pyarrow as pa
 import xxhash
 
 from ..analysis.step_tables import step_schema, table_rows
-from ..index.arrow import to_arrow
-from ..index.index import REASONS_FILE, Index, built_table_name
-from ..index.table import unite
-from ..output import Output, atomic_folder
-from ..problems import OnError, TraceError, announce
-from ..records.arrow import trace_schema
-from ..records.opening import open_source
-from ..runs import Run
-from ..sources.configs import STEP_TABLES, TABLES, legal_config_name
-from ..sources.files import LocalFile
-from ..sources.source import GRAINS, Grain, Source, SourceLike
-from ..sources.terms import LICENSE_FILES, terms_of
+from ..folders.files import LocalFile
+from ..folders.output import Output, atomic_folder
+from ..loader.opening import open_source
+from ..loader.records.arrow import trace_schema
+from ..loader.sources.configs import STEP_TABLES, TABLES, legal_config_name
+from ..loader.sources.source import GRAINS, Grain, Source, SourceLike
+from ..loader.sources.terms import LICENSE_FILES, terms_of
+from ..loader.tables.arrow import to_arrow
+from ..loader.tables.index import REASONS_FILE, Index, built_table_name
+from ..loader.tables.runs import Run
+from ..loader.tables.table import unite
+from ..trace.problems import OnError, TraceError, announce
 from ..validation.validate import SKIPPED, Validator
 from .card import CardConfig, card_text
 from .gating import source_gate

@@ -3,10 +3,10 @@
 import re
 from typing import Literal
 
-from ..sources.hub import HubFile
-from ..sources.source import Source
-from ..sources.stamp import Stamp
-from ..sources.terms import split_card
+from ..folders.stamp import Stamp
+from ..loader.sources.hub import HubFile
+from ..loader.sources.source import Source
+from ..loader.sources.terms import split_card
 
 Gate = Literal["auto", "manual"]
 """Whether a request for access is accepted at once, or by the owner."""

@@ -6,9 +6,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..output import Output
-from ..records.arrow import Batcher
-from ..trace import Row
+from ..folders.output import Output
+from ..loader.records.arrow import Batcher
+from ..trace.trace import Row
 
 # Per-step rows repeat each other, and a group's dictionary holds each turn once. The viewer reads whole groups.
 TRACE_GROUP_ROWS = 100

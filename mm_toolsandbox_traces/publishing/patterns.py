@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection
 
-from ..output import file_name
-from ..problems import UsageError
-from ..sources.terms import split_card
+from ..folders.output import file_name
+from ..loader.sources.terms import split_card
+from ..trace.problems import UsageError
 
 _PATTERN = r"data/[\w./*-]+\.parquet"  # as in `path: data/full/*/*.parquet`
 

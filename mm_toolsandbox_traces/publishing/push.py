@@ -6,13 +6,13 @@ from pathlib import Path
 
 import msgspec
 
-from ..problems import TraceError, UsageError, warn
-from ..sources.files import LocalFile
-from ..sources.hub import HubFile
-from ..sources.hubcalls import HubUnreachable, RepoNotFound
-from ..sources.source import is_repo_id
-from ..sources.stamp import STAMP_NAME, Stamp, parse_stamp, stamp_bytes
-from ..sources.terms import split_card
+from ..folders.files import LocalFile
+from ..folders.stamp import STAMP_NAME, Stamp, parse_stamp, stamp_bytes
+from ..loader.sources.hub import HubFile
+from ..loader.sources.hub_errors import HubUnreachable, RepoNotFound
+from ..loader.sources.source import is_repo_id
+from ..loader.sources.terms import split_card
+from ..trace.problems import TraceError, UsageError, warn
 from .gating import build_gate
 from .patterns import check_no_foreign_file
 from .remote import Remote, RepoState, Uploads

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import huggingface_hub as hub
 
-from ..sources.hub import TIMEOUT, HubFile
-from ..sources.hubcalls import calling_hub
+from ..loader.sources.hub import TIMEOUT, HubFile
+from ..loader.sources.hub_errors import calling_hub
 from .gating import Gate
 
 Uploads = Mapping[str, Path | bytes]

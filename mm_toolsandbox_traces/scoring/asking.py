@@ -8,13 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from ..images.paths import ImagePaths
-from ..jsontext import Json
-from ..problems import RecordFault, TraceError, UsageError, reason_of
-from ..steps.context import Context
-from ..steps.plan import PlannedRun
-from ..templates.messages import TEMPLATE_OPTIONS, prompt_tools, request_messages, template_options
-from ..turns import step_id
+from ..loader.images.paths import ImagePaths
+from ..trace.jsontext import Json
+from ..trace.problems import RecordFault, TraceError, UsageError, reason_of
+from ..trace.turns import step_id
+from ..training.steps.context import Context
+from ..training.steps.plan import PlannedRun
+from ..training.templates.messages import TEMPLATE_OPTIONS, prompt_tools, request_messages, template_options
 from .local import LocalModel
 from .pool import Request, RequestPool
 from .progress import Progress, Wanted, count_samples

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..jsontext import dumps
-from ..turns import Call, Step, Tool
+from ..trace.jsontext import dumps
+from ..trace.turns import Call, Step, Tool
 from .matching import match
 
 FLOORS = ("always_speak", "most_common_call", "repeat_last_call")

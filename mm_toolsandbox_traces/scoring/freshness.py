@@ -10,15 +10,15 @@ from pathlib import Path
 import msgspec
 import xxhash
 
-from ..images.folders import ImageFolders
-from ..jsontext import dumps
-from ..problems import RecordFault, UsageError
-from ..runs import Run, first_changed, history_digests
-from ..sources.files import LocalFile
-from ..sources.source import Source
-from ..steps.plan import PlannedRun
-from ..trace import Trace
-from ..turns import step_id
+from ..folders.files import LocalFile
+from ..loader.images.folders import ImageFolders
+from ..loader.sources.source import Source
+from ..loader.tables.runs import Run, first_changed, history_digests
+from ..trace.jsontext import dumps
+from ..trace.problems import RecordFault, UsageError
+from ..trace.trace import Trace
+from ..trace.turns import step_id
+from ..training.steps.plan import PlannedRun
 
 
 class Asked(msgspec.Struct):

@@ -11,14 +11,14 @@ from typing import Any
 import msgspec
 from filelock import FileLock, Timeout
 
-from ..jsontext import dumps, loads
-from ..output import output_folder, previous_stamp
-from ..problems import Problem, RecordFault, TraceError, UsageError
-from ..records.framing import MAX_RECORD_BYTES, frames
-from ..sources.encoding import is_plain_utf8
-from ..sources.files import holds, write_whole
-from ..sources.stamp import FORMAT_VERSION, STAMP_NAME, Stamp, stamp_bytes
-from ..steps.options import Options
+from ..folders.files import holds, write_whole
+from ..folders.output import output_folder, previous_stamp
+from ..folders.stamp import FORMAT_VERSION, STAMP_NAME, Stamp, stamp_bytes
+from ..loader.records.lines import MAX_RECORD_BYTES, frames
+from ..loader.sources.encoding import is_plain_utf8
+from ..trace.jsontext import dumps, loads
+from ..trace.problems import Problem, RecordFault, TraceError, UsageError
+from ..training.steps.options import Options
 from .freshness import Asked
 from .predictions import FILE_NAME, Predictions, asked_in, read_predictions
 

@@ -3,7 +3,7 @@
 import os
 from urllib.parse import urlsplit
 
-from ..problems import UsageError
+from ..trace.problems import UsageError
 
 KEY_VARIABLE = "MMTS_API_KEY"
 _OPENAI = "https://api.openai.com"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..analysis.likeness import likeness
 from ..analysis.values import call_key, is_same_value, value_key
-from ..turns import Call, Step, Tool, declared_types, has_broken_call, without_optional_nulls
+from ..trace.turns import Call, Step, Tool, declared_types, has_broken_call, without_optional_nulls
 
 _T = TypeVar("_T")
 

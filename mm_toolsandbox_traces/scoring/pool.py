@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ..problems import TraceError, counted
+from ..trace.problems import TraceError, counted
 from .server import Server, ServerFailed
 
 Request = tuple[dict[str, Any], dict[str, Any]]

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ..jsontext import loads
-from ..problems import Problem, RecordFault, TraceError, UsageError, announce, counted
-from ..reading.parsing import parse_reply
-from ..records.framing import frames
-from ..sources.stamp import STAMP_NAME, parse_stamp
-from ..turns import Step, Tool
+from ..chats.parsing import parse_reply
+from ..folders.stamp import STAMP_NAME, parse_stamp
+from ..loader.records.lines import frames
+from ..trace.jsontext import loads
+from ..trace.problems import Problem, RecordFault, TraceError, UsageError, announce, counted
+from ..trace.turns import Step, Tool
 from .freshness import Asked
 
 FILE_NAME = "predictions.jsonl"

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..jsontext import Json
-from ..problems import counted, warn
-from ..steps.plan import PlannedRun
-from ..turns import step_id
+from ..trace.jsontext import Json
+from ..trace.problems import counted, warn
+from ..trace.turns import step_id
+from ..training.steps.plan import PlannedRun
 from .journal import Journal, why_unreadable
 
 Wanted = dict[int, list[int]]

@@ -3,8 +3,8 @@
 from functools import lru_cache
 
 from ..analysis.wording import words
-from ..jsontext import Json, dumps
-from ..problems import UsageError
+from ..trace.jsontext import Json, dumps
+from ..trace.problems import UsageError
 
 _FEWEST_TOKENS_PER_WORD = 0.7
 """A word is one token at least, and the marks between words add about half as many again."""

@@ -10,15 +10,15 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, get_args
 
-from ..jsontext import Json
-from ..problems import OnError, UsageError
-from ..records.opening import open_source_or_dataset
-from ..sources.source import SourceLike
-from ..steps.asked import Split, plan_to_ask
-from ..steps.counts import SelectionCounts
-from ..steps.lineage import lineage_of
-from ..steps.options import Harness, Reasoning, ToolListing
-from ..steps.plan import Plan, PlannedRun
+from ..loader.opening import open_source_or_dataset
+from ..loader.sources.source import SourceLike
+from ..trace.jsontext import Json
+from ..trace.problems import OnError, UsageError
+from ..training.steps.asked import Split, plan_to_ask
+from ..training.steps.counts import SelectionCounts
+from ..training.steps.lineage import lineage_of
+from ..training.steps.options import Harness, Reasoning, ToolListing
+from ..training.steps.plan import Plan, PlannedRun
 from .asking import Sampling, Thinking, ask_local_model, ask_server
 from .freshness import Asked
 from .journal import open_journal

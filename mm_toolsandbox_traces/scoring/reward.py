@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..jsontext import dumps, loads
-from ..problems import RecordFault, UsageError
-from ..reading.parsing import parse_reply
-from ..turns import Call, Step, Tool, function_of
+from ..chats.parsing import parse_reply
+from ..trace.jsontext import dumps, loads
+from ..trace.problems import RecordFault, UsageError
+from ..trace.turns import Call, Step, Tool, function_of
 from .matching import match
 
 _WHICH_ROWS = "Train on the rows of `--stage grpo`."

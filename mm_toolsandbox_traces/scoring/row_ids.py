@@ -6,11 +6,11 @@ until the file of predictions shows which it means.
 
 from dataclasses import replace
 
-from ..corpus import Corpus
-from ..problems import TraceError
-from ..sources.configs import stored_parts
-from ..sources.source import Source
-from ..turns import run_id, split_step_id, step_id
+from ..loader.sources.configs import stored_parts
+from ..loader.sources.source import Source
+from ..loader.tables.corpus import Corpus
+from ..trace.problems import TraceError
+from ..trace.turns import run_id, split_step_id, step_id
 from .predictions import Predictions
 
 

@@ -7,17 +7,17 @@ from itertools import combinations, islice
 from statistics import fmean
 from typing import Any
 
-from ..corpus import Corpus
-from ..images.folders import ImageFolders
-from ..index.verdicts import Verdict
-from ..jsontext import dumps
-from ..problems import OnError, TraceError, UsageError, counted, warn
-from ..records.opening import open_source_or_dataset
-from ..runs import Run
-from ..sources.source import Source, SourceLike
-from ..steps.selection import runs_to_score
-from ..trace import Trace
-from ..turns import Call, Step, Tool, split_step_id, step_id
+from ..loader.images.folders import ImageFolders
+from ..loader.opening import open_source_or_dataset
+from ..loader.sources.source import Source, SourceLike
+from ..loader.tables.corpus import Corpus
+from ..loader.tables.runs import Run
+from ..loader.tables.verdicts import Verdict
+from ..trace.jsontext import dumps
+from ..trace.problems import OnError, TraceError, UsageError, counted, warn
+from ..trace.trace import Trace
+from ..trace.turns import Call, Step, Tool, split_step_id, step_id
+from ..training.steps.selection import runs_to_score
 from .baselines import MOST_OTHER_RUNS, Baselines, PassedRun
 from .freshness import image_digests, is_same_source
 from .matching import Match, is_unparsable, match

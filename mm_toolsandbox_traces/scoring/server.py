@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from ..jsontext import dumps
-from ..problems import TraceError, UsageError
+from ..trace.jsontext import dumps
+from ..trace.problems import TraceError, UsageError
 from .keys import KEY_VARIABLE, credentials_for
 
 RETRIES = 5

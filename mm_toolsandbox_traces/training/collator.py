@@ -6,17 +6,17 @@ from typing import Any
 
 from PIL import Image
 
-from ..images.copies import on_white
-from ..images.fileless import HAS_NO_FILE
-from ..problems import Problem, RecordFault, TraceError, UsageError, counted, warn
-from ..steps.counts import warn_of_steps_that_do_not_fit
-from ..templates.chat import Chat, to_chat
-from ..templates.sequences import ChatRenderer, TrainedText, can_be_collated
-from ..trace import Trace, check_images, steps_with_loss
-from ..turns import run_id, step_id
+from ..loader.images.copies import on_white
+from ..loader.images.fileless import HAS_NO_FILE
+from ..trace.problems import Problem, RecordFault, TraceError, UsageError, counted, warn
+from ..trace.trace import Trace, check_images, steps_with_loss
+from ..trace.turns import run_id, step_id
 from .examples import context_of_row
 from .labels import labels_for, tokens_in_spans
 from .lengths import DoesNotFit, Pixels, TokenCounter, context_length
+from .steps.counts import warn_of_steps_that_do_not_fit
+from .templates.chat import Chat, to_chat
+from .templates.sequences import ChatRenderer, TrainedText, can_be_collated
 
 _NEEDED_COLUMNS = ("id", "system", "tools", "conversations", "step")
 _SPLIT = (

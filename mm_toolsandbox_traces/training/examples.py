@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from ..images.image_file import image_size
-from ..steps.context import Context
-from ..steps.counts import SelectionCounts
-from ..steps.plan import Plan, PlannedRun
-from ..templates import qwen35
-from ..templates.chat import Chat, Exchange
-from ..trace import KEEPS_REASONING, KEEPS_TURNS_APART, Row, Trace, to_row
+from ..loader.images.image_file import image_size
+from ..trace import qwen35
+from ..trace.trace import KEEPS_REASONING, KEEPS_TURNS_APART, Row, Trace, to_row
 from .lengths import DoesNotFit, Size, TokenCounter, check_fits_qwen, context_length, load_processor, size_in_characters
+from .steps.context import Context
+from .steps.counts import SelectionCounts
+from .steps.plan import Plan, PlannedRun
+from .templates.chat import Chat, Exchange
 
 
 @dataclass

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..images.folders import HOW_TO_GET
-from ..images.paths import ImagePaths
-from ..problems import OnError, counted, warn
-from ..records.opening import open_source_or_dataset
-from ..sources.source import SourceLike
-from ..steps.asked import Split, plan_to_ask
-from ..steps.options import Harness, Reasoning, ToolListing
-from ..steps.plan import PlannedRun
-from ..templates.messages import prompt_messages, prompt_tools
-from ..turns import Step, without_optional_nulls
+from ..loader.images.folders import HOW_TO_GET
+from ..loader.images.paths import ImagePaths
+from ..loader.opening import open_source_or_dataset
+from ..loader.sources.source import SourceLike
+from ..trace.problems import OnError, counted, warn
+from ..trace.turns import Step, without_optional_nulls
 from .examples import ExampleMaker
+from .steps.asked import Split, plan_to_ask
+from .steps.options import Harness, Reasoning, ToolListing
+from .steps.plan import PlannedRun
+from .templates.messages import prompt_messages, prompt_tools
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ from typing import Any, Literal
 import datasets
 import pyarrow as pa
 
-from ..images.folders import HOW_TO_GET
-from ..loader.attach import attach
-from ..problems import OnError, counted, warn
-from ..records.arrow import trace_schema
-from ..records.opening import open_source_or_dataset
-from ..sources.origin import note_origin
-from ..sources.source import SourceLike
-from ..steps.options import Harness, Options, Reasoning, ToolListing, is_holdout_split
-from ..steps.plan import Plan, make_plan
-from ..trace import Row
+from ..loader.images.attach import attach
+from ..loader.images.folders import HOW_TO_GET
+from ..loader.opening import open_source_or_dataset
+from ..loader.records.arrow import trace_schema
+from ..loader.sources.origin import note_origin
+from ..loader.sources.source import SourceLike
+from ..trace.problems import OnError, counted, warn
+from ..trace.trace import Row
 from .examples import ExampleMaker
+from .steps.options import Harness, Options, Reasoning, ToolListing, is_holdout_split
+from .steps.plan import Plan, make_plan
 
 
 def training_set(

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ..index.buckets import bucket
-from ..index.index import Index
-from ..index.table import Table
-from ..problems import Problem, counted
-from ..sources.configs import choose_student
+from ..loader.sources.configs import choose_student
+from ..loader.tables.buckets import bucket
+from ..loader.tables.index import Index
+from ..loader.tables.table import Table
+from ..trace.problems import Problem, counted
 
 _UPDATE = "The records count. Bring the table up to date."
 

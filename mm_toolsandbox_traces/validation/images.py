@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..images.fileless import HAS_NO_FILE, FilelessImages
-from ..images.folders import HOW_TO_GET, ImageFolders
-from ..images.image_file import check_image
-from ..problems import FILELESS_IMAGE, Problem, RecordFault
-from ..records.entries import Entry
-from ..sources.source import Source
-from ..trace import Row
-from ..turns import NO_FILE
+from ..loader.images.fileless import HAS_NO_FILE, FilelessImages
+from ..loader.images.folders import HOW_TO_GET, ImageFolders
+from ..loader.images.image_file import check_image
+from ..loader.records.entries import Entry
+from ..loader.sources.source import Source
+from ..trace.problems import FILELESS_IMAGE, Problem, RecordFault
+from ..trace.trace import Row
+from ..trace.turns import NO_FILE
 
 
 class ImageCheck:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import msgspec
 import xxhash
 
-from ..jsontext import dumps
-from ..problems import Problem, counted
-from ..records.entries import Entry
-from ..runs import history_digests
-from ..trace import Row, Trace
+from ..loader.records.entries import Entry
+from ..loader.tables.runs import history_digests
+from ..trace.jsontext import dumps
+from ..trace.problems import Problem, counted
+from ..trace.trace import Row, Trace
 
 _REMAKE = "Make the per-step file again, or remove it to have the rows derived."
 

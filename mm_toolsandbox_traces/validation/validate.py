@@ -4,18 +4,18 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from ..corpus import Corpus
-from ..images.folders import ImageFolders
-from ..index.index import Index
-from ..problems import FILELESS_IMAGE, OnError, Problem, TraceError, one_for_each_cause
-from ..reading.addresses import address_fault
-from ..records.entries import Entry, check_on_error
-from ..records.opening import open_source
-from ..runs import Run
-from ..sources.configs import stored_parts
-from ..sources.source import Source, SourceLike
-from ..trace import CANNOT_EXPORT, Row
-from ..turns import NO_FILE, run_id, step_id
+from ..loader.images.folders import ImageFolders
+from ..loader.opening import open_source
+from ..loader.records.entries import Entry, check_on_error
+from ..loader.sources.configs import stored_parts
+from ..loader.sources.source import Source, SourceLike
+from ..loader.tables.corpus import Corpus
+from ..loader.tables.index import Index
+from ..loader.tables.runs import Run
+from ..trace.addresses import address_fault
+from ..trace.problems import FILELESS_IMAGE, OnError, Problem, TraceError, one_for_each_cause
+from ..trace.trace import CANNOT_EXPORT, Row
+from ..trace.turns import NO_FILE, run_id, step_id
 from .agreement import bucket_disagreements, scenario_disagreements
 from .images import ImageCheck
 from .per_step import StepCheck

@@ -3,7 +3,7 @@ import pytest
 from mm_toolsandbox_traces import Call, Step, Trace, UserTurn
 from mm_toolsandbox_traces.analysis.columns import judge_reason
 from mm_toolsandbox_traces.analysis.signals import Signals, find_loops, read_signals
-from mm_toolsandbox_traces.reading.results import is_error
+from mm_toolsandbox_traces.trace.results import is_error
 
 
 def acting(name, result="ok", arguments=None):

@@ -6,8 +6,8 @@ import re
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from mm_toolsandbox_traces.corpus import Corpus
-from mm_toolsandbox_traces.records.opening import open_source
+from mm_toolsandbox_traces.loader.opening import open_source
+from mm_toolsandbox_traces.loader.tables.corpus import Corpus
 
 
 def source_events(messages):

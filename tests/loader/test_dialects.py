@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pytest
 
 import mm_toolsandbox_traces as mmts
+from tests.analysis.report.test_report import runs_of
 from tests.invented import read_jsonl
-from tests.reporting.test_report import runs_of
 
 SCENARIOS = 4
 NO_PATH = "An image has no path"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ...turns import Step
+from ...trace.turns import Step
 from .difference import DifferingCalls, Unshared, first_differing_calls, weigh
 from .levelling import Positions, level_segments, level_steps, step_pulls
 from .pairing import ActionPair, calls_of_one_tool, choose_counterparts, is_reworded, same_calls

@@ -7,9 +7,9 @@ from functools import cache, cached_property
 from itertools import count
 from typing import NamedTuple
 
-from ...reading.results import error_positions
-from ...trace import Trace
-from ...turns import Call, Step, UserTurn
+from ...trace.results import error_positions
+from ...trace.trace import Trace
+from ...trace.turns import Call, Step, UserTurn
 from ..code import tree_words
 from ..code_tools import CodeReader, code_of, name_words
 from ..signals import signature

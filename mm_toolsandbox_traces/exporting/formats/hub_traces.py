@@ -8,15 +8,15 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ...images.paths import ImagePaths
-from ...jsontext import Json, dumps
-from ...messages import text_part
-from ...reading.addresses import shown_address
-from ...reading.results import error_positions, is_error
-from ...sources.sample import SAMPLE_NOTICE
-from ...templates.chat import Changes
-from ...trace import Trace, check_images
-from ...turns import IMAGE_MARKER, Step, wrapped
+from ...loader.images.paths import ImagePaths
+from ...loader.sources.sample import SAMPLE_NOTICE
+from ...trace.addresses import shown_address
+from ...trace.jsontext import Json, dumps
+from ...trace.messages import text_part
+from ...trace.results import error_positions, is_error
+from ...trace.trace import Trace, check_images
+from ...trace.turns import IMAGE_MARKER, Step, wrapped
+from ...training.templates.chat import Changes
 from .target import ViewerFormat
 
 _NO_NAME = "unknown_tool"

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from ...jsontext import Json
-from ...problems import RecordFault
-from ...templates.chat import Chat, to_chat
-from ...trace import Trace, check_images
-from ...turns import IMAGE_MARKER, Step, Turn, UserTurn, count_placeholders
+from ...trace.jsontext import Json
+from ...trace.problems import RecordFault
+from ...trace.trace import Trace, check_images
+from ...trace.turns import IMAGE_MARKER, Step, Turn, UserTurn, count_placeholders
+from ...training.templates.chat import Chat, to_chat
 from .target import DialogueFormat
 
 

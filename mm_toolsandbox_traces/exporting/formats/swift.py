@@ -6,14 +6,14 @@ import math
 import sys
 from collections.abc import Sequence
 
-from ...jsontext import Json, dumps
 from ...scoring.reward import reference_text
-from ...templates import qwen35
-from ...templates.chat import Chat
-from ...templates.qwen35 import ToolPrompt
-from ...templates.tools import without_filled_nulls
+from ...trace import qwen35
+from ...trace.jsontext import Json, dumps
+from ...trace.qwen35 import ToolPrompt
+from ...trace.turns import IMAGE_MARKER
 from ...training.examples import Example
-from ...turns import IMAGE_MARKER
+from ...training.templates.chat import Chat
+from ...training.templates.tools import without_filled_nulls
 from ..tool_prompt import StudentToolPrompt
 from .folding import folded_prompts
 from .target import Recipe, TrainerFormat

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ...images.paths import ImagePaths
-from ...jsontext import Json
-from ...templates.chat import Changes, Chat
-from ...templates.qwen35 import ToolPrompt
-from ...trace import Trace
+from ...loader.images.paths import ImagePaths
+from ...trace.jsontext import Json
+from ...trace.qwen35 import ToolPrompt
+from ...trace.trace import Trace
 from ...training.examples import Example
+from ...training.templates.chat import Changes, Chat
 from ..tool_prompt import StudentToolPrompt
 
 

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from ...reading.replies import parse_arguments, split_reasoning
-from ...records.framing import frames
-from ...sources.sample import SAMPLE_NOTICE
-from ...sources.stamp import STAMP_NAME
-from ...templates import qwen35
-from ...trace import Trace
-from ...turns import IMAGE_MARKER, Call, Step, UserTurn
+from ...folders.stamp import STAMP_NAME
+from ...loader.records.lines import frames
+from ...loader.sources.sample import SAMPLE_NOTICE
+from ...trace import qwen35
+from ...trace.replies import parse_arguments, split_reasoning
+from ...trace.trace import Trace
+from ...trace.turns import IMAGE_MARKER, Call, Step, UserTurn
 from ..imported_run import Cells, ImportedRun, ImportFormat, ImportOptions, Repetition
 from ..input_files import FILES_PROBED, InputReader, as_type, first_object, json_files, stem_of, visible_files
 

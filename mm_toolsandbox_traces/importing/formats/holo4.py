@@ -7,12 +7,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from ...jsontext import dumps
-from ...output import file_name
-from ...reading.replies import parse_arguments
-from ...sources.configs import pick
-from ...trace import Trace
-from ...turns import Call, Step, UserTurn
+from ...folders.output import file_name
+from ...loader.sources.configs import pick
+from ...trace.jsontext import dumps
+from ...trace.replies import parse_arguments
+from ...trace.trace import Trace
+from ...trace.turns import Call, Step, UserTurn
 from ..imported_run import Cells, ImportedRun, ImportFormat, ImportOptions, Repetition
 from ..input_files import InputReader, as_type, first_object, visible_files
 

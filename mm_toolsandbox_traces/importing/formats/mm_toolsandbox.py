@@ -8,8 +8,8 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
-from ...problems import UsageError
-from ...turns import IMAGE_ID_LABEL
+from ...trace.problems import UsageError
+from ...trace.turns import IMAGE_ID_LABEL
 from ..imported_run import Cells, ImportedRun, ImportFormat, ImportOptions
 from ..input_files import InputReader, as_type, first_object, visible_files
 from ..run_folder import SUMMARY, conversation_files, read_run_folder, without_logs

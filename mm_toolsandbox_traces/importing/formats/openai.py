@@ -8,11 +8,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from ...corpus import Corpus
-from ...problems import RecordFault
-from ...records.coercions import unwrap, verdict_for
-from ...records.framing import chat_frames
-from ...records.opening import open_source
+from ...loader.opening import open_source
+from ...loader.records.coercions import unwrap, verdict_for
+from ...loader.records.lines import chat_frames
+from ...loader.tables.corpus import Corpus
+from ...trace.problems import RecordFault
 from ..imported_run import ImportedRun, ImportFormat, ImportOptions, Repetition
 from ..input_files import InputReader, as_type, first_object, first_objects, json_files, stem_of
 

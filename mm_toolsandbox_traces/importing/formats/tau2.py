@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from ...records.coercions import verdict_for
+from ...loader.records.coercions import verdict_for
 from ..imported_run import ImportedRun, ImportFormat, ImportOptions, Repetition
 from ..input_files import InputReader, as_type, first_objects, json_files
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from ...records.coercions import verdict_for
+from ...loader.records.coercions import verdict_for
 from ..imported_run import ImportedRun, ImportFormat, ImportOptions
 from ..input_files import InputReader, as_type
 from ..run_folder import SUMMARY, conversation_files, read_run_folder, without_logs

@@ -1,0 +1,132 @@
+"""Work out what the overview page shows beyond the statistics: the grid of verdicts, and its filters."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from ...loader.sources.terms import terms_of
+from ...loader.tables.verdicts import RunKey
+from ...trace.turns import IMAGE_MARKER
+from ..columns import UNKNOWN_STRATUM
+from ..compared_runs import ComparedRun
+from ..failures import FAILURES
+from ..formatting import caveats
+from ..signals import LABELS, SIZES, signal_labels
+from ..study import Study
+from .links import outcome, run_anchor
+
+Failures = dict[RunKey, str]
+"""The kind of failure of each failed run."""
+
+_EXCERPT_LENGTH = 140
+# An image marker with its caption and full stop, if it has them: `Image1: <ImageHere>. `
+_CAPTIONED_IMAGE = re.compile(rf"(?:Image ?\d{{1,3}}: )?{IMAGE_MARKER}\.? ?")
+
+
+def failures_by_run(study: Study, document: dict[str, Any]) -> Failures:
+    """Look up the failed runs in the statistics, which list the study's runs in order."""
+    described = zip(study.runs, document["runs"], strict=True)
+    return {run.verdict.key: description["failure"] for run, description in described if description["failure"]}
+
+
+def overview(study: Study, document: dict[str, Any], failures: Failures) -> dict[str, Any]:
+    """Return the variables of the overview's template. `document` holds the statistics of the study."""
+    errors = _errors_by_tool(document["tools"])
+    return {
+        "rows": [_grid_row(study, scenario, document["breakdowns"], failures) for scenario in study.scenarios],
+        "failing_tools": [tool for tool, count in errors.most_common() if count],
+        "choices": _filter_choices(study, document, errors, failures),
+        "bucket_counts": {teacher: Counter(buckets.values()) for teacher, buckets in study.buckets.items()},
+        "caveats": list(caveats(document["models"])),
+        "terms": [(source.name, terms_of(source)) for source in study.sources],
+        "labels": LABELS,
+        "sizes": SIZES,
+        "kinds_of_failure": FAILURES,
+    }
+
+
+def _errors_by_tool(tools_by_model: dict[str, dict[str, dict[str, int]]]) -> Counter[str]:
+    """Add up the errors of all models, for every tool that was called. A tool without errors has 0."""
+    errors: Counter[str] = Counter()
+    for tools in tools_by_model.values():
+        for tool, counts in tools.items():
+            errors[tool] += counts["errors"]
+    return errors
+
+
+def _filter_choices(
+    study: Study, document: dict[str, Any], errors: Counter[str], failures: Failures
+) -> dict[str, list[str]]:
+    """Return the values that each filter offers. A filter with nothing to offer is left out."""
+    named_tools = sorted({tool for run in study.runs for tool in _tools_called(run) if tool})
+    choices = {stratum: list(groups) for stratum, groups in document["breakdowns"].items()}
+    choices["model"] = list(document["models"])
+    choices["failure"] = [kind for kind in FAILURES if kind in failures.values()]
+    choices["signal"] = sorted({label for run in study.runs for label in signal_labels(run.signals)})
+    choices["tool"] = named_tools
+    choices["error_in"] = [tool for tool in named_tools if errors[tool]]
+    return {name: values for name, values in choices.items() if values}
+
+
+def _tools_called(run: ComparedRun) -> list[str]:
+    """Return the tools that a run calls, directly or from inside its code."""
+    in_code = run.prepared.tools if run.prepared else set()
+    return sorted(in_code.union(run.calls))
+
+
+def _grid_row(study: Study, scenario: str, strata: Iterable[str], failures: Failures) -> dict[str, Any]:
+    """Describe a scenario's row of the grid, in which each model has a mark for each of its runs."""
+    runs = study.by_scenario[scenario]
+    facts = study.scenarios[scenario]
+    marks: dict[str, list[dict[str, Any]]] = {}
+    for run in runs:
+        marks.setdefault(run.verdict.model, []).append(_grid_mark(run, study.student, failures))
+    return {
+        "name": scenario,
+        "facts": facts,
+        "task": facts.get("task") or _excerpt(_first_message(runs)),
+        "marks": marks,
+        "buckets": {teacher: buckets[scenario] for teacher, buckets in study.buckets.items()},
+        "strata": {stratum: study.strata[scenario].get(stratum, UNKNOWN_STRATUM) for stratum in strata},
+    }
+
+
+def _first_message(runs: list[ComparedRun]) -> str:
+    """Return the user's first words, which stand in for a task that the source does not give."""
+    for run in runs:
+        if run.trace and run.trace.user_turns:
+            return run.trace.user_turns[0].text
+    return ""
+
+
+def _excerpt(message: str) -> str:
+    """Quote the start of a message, without its images."""
+    text = _CAPTIONED_IMAGE.sub("", message).strip()
+    if not text:
+        return ""
+    if len(text) > _EXCERPT_LENGTH:
+        text = text[:_EXCERPT_LENGTH] + "…"
+    return f"“{text}”"
+
+
+def _grid_mark(run: ComparedRun, student: str | None, failures: Failures) -> dict[str, Any]:
+    verdict = run.verdict
+    return {
+        "key": run_anchor(verdict),
+        "model": verdict.model,
+        "rep": verdict.rep,
+        "outcome": outcome(verdict),
+        "signals": signal_labels(run.signals),
+        "failure": failures.get(verdict.key),
+        "tools": _tools_called(run),
+        "failedTools": list(run.errors),
+        "side": "a" if _opens_on_the_left(run, student) else "b",
+    }
+
+
+def _opens_on_the_left(run: ComparedRun, student: str | None) -> bool:
+    """Tell whether a run opens on the left of its page, as a teacher's does. Without a student, a passed run does."""
+    if student is None:
+        return bool(run.verdict.passed)
+    return run.verdict.model != student

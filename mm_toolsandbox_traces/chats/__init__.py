@@ -1,0 +1,1 @@
+"""Read the chats of other tools, and the raw replies of models, as user turns and steps."""

@@ -1,0 +1,1 @@
+"""Files on this machine: hash them, and write a folder so that it appears whole."""

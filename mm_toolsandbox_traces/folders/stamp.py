@@ -1,0 +1,63 @@
+"""`mmts.json`: the file that says a folder is ours, in which format, and which files we wrote."""
+
+import codecs
+import re
+from typing import Any
+
+import msgspec
+
+from ..trace.problems import TraceError
+
+STAMP_NAME = "mmts.json"
+FORMAT_VERSION = 1
+
+
+class Stamp(msgspec.Struct):
+    """The content of `mmts.json`."""
+
+    kind: str
+    """The command that wrote the folder: build, export, import, replay or report."""
+    format_version: int
+    files: dict[str, str] = {}
+    """The hash of each file as we wrote it."""
+    details: dict[str, Any] = {}
+    """What that command notes for later ones, such as the terms of a build."""
+    unfinished: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
+    """Only while the files are being moved in: the hash of each earlier file that has to go."""
+
+
+def parse_stamp(data: bytes, where: str) -> Stamp:
+    """Read the stamp of the folder `where`. Raises `TraceError` unless the folder is whole, and can be read."""
+    stamp = parse_any_stamp(data, where)
+    if stamp.unfinished is not msgspec.UNSET:
+        raise TraceError(f"`mmts {stamp.kind}` has not finished writing {where}. Wait for it, or run it again.")
+    return stamp
+
+
+def parse_any_stamp(data: bytes, where: str) -> Stamp:
+    """Read a stamp, even that of an unfinished folder. Raises `TraceError` if it is damaged or from a later release."""
+    try:
+        stamp = msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8), type=Stamp)
+    except (ValueError, RecursionError) as error:
+        raise TraceError(f"{where}: {STAMP_NAME} is damaged ({error}). Restore it, or make the folder again.")  # noqa: B904
+    if stamp.format_version > FORMAT_VERSION:
+        raise TraceError(
+            f"{where} has format version {stamp.format_version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade mm_toolsandbox_traces."
+        )
+    for name in (*stamp.files, *(stamp.unfinished or ())):
+        if not is_inside(name):
+            raise TraceError(f"{where}: {STAMP_NAME} names {name!r}, outside the folder. Make the folder again.")
+    return stamp
+
+
+def stamp_bytes(stamp: Stamp) -> bytes:
+    """Return the stamp as indented JSON."""
+    return msgspec.json.format(msgspec.json.encode(stamp)) + b"\n"
+
+
+def is_inside(name: str) -> bool:
+    """Tell whether the name is that of a file under the folder, on every system."""
+    if re.search(r"[\\:\0]", name):  # a backslash, a colon or a NUL, as in `C:\a`
+        return False
+    return {"", ".", ".."}.isdisjoint(name.split("/"))

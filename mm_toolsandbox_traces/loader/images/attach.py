@@ -1,0 +1,144 @@
+"""Add the column `images` to a dataset."""
+
+import os
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import datasets
+from PIL import Image
+
+from ...trace.problems import UsageError, warn
+from ...trace.turns import NO_FILE
+from ..cache import cache_root
+from ..sources.configs import TABLE_CONFIGS
+from .fileless import HAS_NO_FILE, FilelessImages
+from .folders import ImageFolders
+from .paths import ImageFiles
+
+_COLUMNS_ON_IMAGES = ("image", "conversations", "user")
+"""They tell whether a tool or the user shows an image."""
+
+
+def attach_images(
+    dataset: Any,
+    image_dir: str | os.PathLike[str],
+    *,
+    max_image_side: int | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+) -> Any:
+    """Add `images`, the images named in the column `image`, to a dataset that was loaded any other way.
+
+    It takes a `Dataset`, an `IterableDataset` or a dict of either, and returns the same kind. The other arguments are
+    those of `load_dataset`.
+    """
+    return attach(dataset, ImageFiles(ImageFolders.of(image_dir, cache_dir=cache_root(cache_dir)), max_image_side))
+
+
+def has_images(config: str) -> bool:
+    """Tell whether the rows of a config name images."""
+    return config not in (*TABLE_CONFIGS, "calls")
+
+
+def attach(dataset: Any, image_files: ImageFiles | None) -> Any:
+    """Add `images` to a dataset, or to each in a dict, list or tuple of them. Without image files, add nothing."""
+    if image_files is None:
+        return dataset
+    if isinstance(dataset, dict):
+        return type(dataset)({split: attach(each, image_files) for split, each in dataset.items()})
+    if isinstance(dataset, list | tuple):
+        return type(dataset)(attach(each, image_files) for each in dataset)
+    if dataset.column_names is not None:  # a stream may not know its columns
+        _check_columns(dataset.column_names)
+    if isinstance(dataset, datasets.IterableDataset):
+        return _attach_to_stream(dataset, image_files)
+    return _attach_to_table(dataset, image_files)
+
+
+def _check_columns(names: list[str]) -> None:
+    if "image" not in names:
+        raise UsageError(f"There is no column 'image' among {names}. Rename the one with paths.")
+    if "images" in names:
+        raise UsageError("There is a column 'images' already. Drop it first: remove_columns('images').")
+
+
+def _attach_to_table(dataset: Any, image_files: ImageFiles) -> Any:
+    """Add `images` to a `Dataset`. The files of all rows are looked up at once."""
+    cells = dataset.with_format("arrow", columns=["image"])[:]["image"].to_pylist()
+    rows = dataset.with_format(None, columns=[name for name in _COLUMNS_ON_IMAGES if name in dataset.column_names])
+    finder = _ImageFinder(image_files)
+    paths_by_row = [finder.paths(cell, partial(rows.__getitem__, number)) for number, cell in enumerate(cells)]
+    images = iter(finder.images([path for paths in paths_by_row for path in paths]))
+    column = [[next(images) for _ in paths] for paths in paths_by_row]
+    return dataset.add_column("images", column, feature=[datasets.Image()])
+
+
+def _attach_to_stream(stream: Any, image_files: ImageFiles) -> Any:
+    if stream.features is not None and can_decode_late():
+        return _with_image_feature(stream, _ImageFinder(image_files))
+    return stream.map(_ImageFinder(image_files, decode=True))
+
+
+@cache
+def can_decode_late() -> bool:
+    """Try whether a stream may leave the decoding to `datasets`. In 3.6 and 4.0, a `filter` then gives no images."""
+    stream = datasets.Dataset.from_dict({"id": [0]}).to_iterable_dataset()
+    stream = _with_image_feature(stream, lambda _: {"images": [Image.new("L", (1, 1))]})
+    return all(isinstance(row["images"][0], Image.Image) for row in stream.filter(lambda _: True))
+
+
+def _with_image_feature(stream: Any, add_images: Callable[[Any], Any]) -> Any:
+    """Map `add_images` over a stream, and declare the new column as images.
+
+    It takes a cast, because `map(features=...)` tells `datasets` that the images are decoded already.
+    """
+    features = datasets.Features({**stream.features, "images": [datasets.Image()]})
+    return stream.map(add_images).cast(features)
+
+
+class _ImageFinder:
+    """Gives the images of rows. It is a class, not a closure, so that spawned workers can unpickle it."""
+
+    def __init__(self, image_files: ImageFiles, decode: bool = False) -> None:
+        self._image_files = image_files
+        self._decode = decode
+        self._fileless = FilelessImages(image_files.folders, is_complete=True)
+        self._untold: list[str] | None = []
+        """The paths that turned out to have no file. None once the user has been told."""
+
+    def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
+        """Return the column `images` of a streamed row."""
+        return {"images": self.images(self.paths(row["image"], lambda: row))}
+
+    def paths(self, cell: Any, get_row: Callable[[], dict[str, Any]]) -> list[str | None]:
+        """Return the paths in a cell, with None for each that has no file."""
+        paths = _paths(cell)
+        fileless = self._fileless.among(paths, get_row)
+        if self._untold is not None:
+            self._untold += filter(None, fileless)  # loading has told of those that have no path
+        return [None if path in fileless else path for path in paths]
+
+    def images(self, paths: list[str | None]) -> list[Any]:
+        """Return the image for each path, and None for None. Raises `TraceError` for all that are missing."""
+        wanted = [path for path in paths if path is not None]
+        files = iter(self._image_files.files([*wanted, *self._fileless.doubtful()]))
+        if self._untold:
+            warn(f"{HAS_NO_FILE}, such as {self._untold[0][:200]}. `images` holds None in the place of each.")
+            self._untold = None
+        return [None if path is None else self._image(next(files)) for path in paths]
+
+    def _image(self, file: Path) -> Any:
+        image = {"bytes": None, "path": str(file)}
+        return datasets.Image().decode_example(image) if self._decode else image
+
+
+def _paths(cell: Any) -> list[str]:
+    """Return the paths in a cell of the column `image`, which holds none, one or a list."""
+    if cell is None:
+        return []
+    listed = [cell] if isinstance(cell, str | dict) else cell
+    paths = [NO_FILE if path is None else path for path in listed]
+    if not all(isinstance(path, str) for path in paths):
+        raise UsageError(f"The column 'image' holds {str(cell)[:80]}, not paths. Load it as text.")
+    return [str(path) for path in paths]

@@ -1,0 +1,98 @@
+"""Tell the images that have no file anywhere, because a tool made them, from those that are only missing here.
+
+A crop or a plot existed only while the run did. A converter may write null for its path, a marker, or a path that it
+invents. Nobody can download such an image, so it stops no command, whereas a missing image does.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from ...trace.addresses import address_fault
+from ...trace.dialogue import FlatTurn, flatten
+from ...trace.problems import RecordFault
+from ...trace.trace import Trace
+from ...trace.turns import IMAGE_MARKER, NO_FILE
+from .folders import ImageFolders
+
+HAS_NO_FILE = "An image that a tool made has no file"
+
+_Origin = Literal["user", "returned", "made"]
+"""Who shows an image: the user, or only a tool. `made` says that the tool surely did not take it from a file."""
+
+_MADE_BY_BENCHMARK = "ImageResult("  # in the result of each of the benchmark's image tools
+_SHOWS_AGAIN = "view_image"  # the one of them that makes no new image
+_FILE_SUFFIX = r"\.\w{2,5}$"
+
+
+class FilelessImages:
+    """Finds the images that have no file, and remembers them."""
+
+    def __init__(self, folders: ImageFolders, *, is_complete: bool) -> None:
+        """`is_complete` says that the folders should hold every image that has a file."""
+        self._folders = folders
+        self._origins_without_file = ("made", "returned") if is_complete else ("made",)
+        self._found: set[str] = set()
+        self._absent: dict[str, _Origin] = {}
+
+    def among(self, paths: Sequence[str], get_row: Callable[[], Mapping[str, Any]]) -> list[str]:
+        """Return those of a row's paths that have no file. The row is asked for only if a new path is not found."""
+        self._absent.pop(NO_FILE, None)  # it stands for another image in each row
+        new = [path for path in paths if path not in self._found and path not in self._absent]
+        self._found.update(filter(self._exists, new))
+        if not self._found.issuperset(new):
+            origins = _origins(get_row())
+            self._absent |= {path: origins.get(path, "user") for path in new if path not in self._found}
+        return [path for path in paths if self._absent.get(path) in self._origins_without_file]
+
+    def in_trace(self, trace: Trace) -> list[str]:
+        return self.among(trace.images, lambda: {"image": trace.images, "conversations": flatten(trace.turns)})
+
+    def doubtful(self) -> list[str]:
+        """Return the paths that were taken to have no file, though the folder may be wrong: it has no image at all."""
+        if self._found or "returned" not in self._origins_without_file:
+            return []
+        return [path for path, origin in self._absent.items() if origin == "returned"]
+
+    def _exists(self, path: str) -> bool:
+        try:
+            return self._folders.find(path) is not None
+        except RecordFault:
+            return False
+
+
+def _origins(row: Mapping[str, Any]) -> dict[str, _Origin]:
+    """Say who shows each image of a row. Nothing is known of a row whose images cannot be placed."""
+    paths = [] if isinstance(row["image"], str) else list(row["image"])
+    placed = list(_origins_of_placeholders(_turns_of(row)))
+    if len(placed) != len(paths):
+        return {}
+    origins: dict[str, _Origin] = {}
+    for path, origin in zip(paths, placed, strict=True):
+        if origin == "returned" and (address_fault(path) or not re.search(_FILE_SUFFIX, path)):
+            origin = "made"
+        if origin == "user" or path not in origins:
+            origins[path] = origin
+    return origins
+
+
+def _turns_of(row: Mapping[str, Any]) -> Iterable[FlatTurn]:
+    """Return a row's turns. One of `steps` has only the user's words, and its other images came with results."""
+    if "user" not in row:
+        turns: Iterable[FlatTurn] = row.get("conversations") or ()
+        return turns
+    said = row["user"] or ""
+    results = IMAGE_MARKER * (len(row["image"]) - said.count(IMAGE_MARKER))
+    return [{"from": "observation", "value": results}, {"from": "user", "value": said}]
+
+
+def _origins_of_placeholders(turns: Iterable[FlatTurn]) -> Iterable[_Origin]:
+    last_calls = ""
+    for turn in turns:
+        text = turn["value"]
+        origin: _Origin = "user"
+        if turn["from"] == "function_call":
+            last_calls = text
+        elif turn["from"] == "observation":
+            origin = "made" if _MADE_BY_BENCHMARK in text and _SHOWS_AGAIN not in last_calls else "returned"
+        yield from [origin] * text.count(IMAGE_MARKER)

@@ -1,0 +1,162 @@
+"""The names that a user gives, of configs and of models, and the files behind each config."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...folders.files import File
+from ...trace import qwen35
+from ...trace.problems import UsageError
+from .source import GRAINS, Grain, Source
+
+TABLES = ("scenarios", "runs", "results", "buckets")
+TABLE_CONFIGS = ("index", *TABLES)
+STEP_TABLES = ("steps", "calls")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file of a trace config, and how to read it."""
+
+    file: File
+    model: str
+    grain: Grain
+    """What a record of the file is."""
+    in_dataset: bool
+    """False for a lone file, whose records need no `meta`."""
+    derive_steps: bool = False
+    """True where per-step rows are to be made from a file of whole runs."""
+    whole_runs: File | None = None
+    """For a per-step file, the model's full file."""
+    stated_model: str | None = None
+    """For a per-step file whose name is not its model's: what its records call the model."""
+    memo: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What the reader has worked out about the file, shared by its shards."""
+
+    @property
+    def is_parquet(self) -> bool:
+        """Whether the file is one that `build` wrote."""
+        return self.file.name.startswith("data/") and self.file.name.endswith(".parquet")
+
+    def fetch(self) -> "Part":
+        """Return the part with its file on this machine, downloaded if need be."""
+        return replace(self, file=self.file.fetch())
+
+
+def config_names(source: Source) -> list[str]:
+    """Return the name of every config that the source offers."""
+    if source.is_lone_file:
+        return [*GRAINS, *STEP_TABLES]
+    names = []
+    if source.traces["full"]:
+        names.append("full")
+    names.append("per_step")
+    names += [f"full_{model}" for model in sorted(source.traces["full"])]
+    names += [f"per_step_{model}" for model in source.models]
+    return [*names, *TABLE_CONFIGS, *STEP_TABLES]
+
+
+def resolve_config(source: Source, name: str) -> str:
+    """Return the config's full name. A unique prefix of the model is enough, and so is its per-step file's name."""
+    if not isinstance(name, str):
+        raise UsageError(f"A config is one name, such as 'per_step_qwen', and not {name!r}. Load each by itself.")
+    for model, (file_stem, _) in source.joined.items():
+        if name == f"per_step_{file_stem}":
+            return f"per_step_{model}"
+    names_a_model = any(name.startswith(f"{grain}_") and name != f"{grain}_" for grain in GRAINS)
+    return pick(name, config_names(source), "config", source.label, by_prefix=names_a_model)
+
+
+def choose_student(models: Sequence[str], student: str | None, where: str) -> str | None:
+    """Return the model named, for which a unique prefix is enough. By default, return the only likely student."""
+    if student is not None:
+        return pick(student, models, "model", where)
+    likely = likely_students(models)
+    return likely[0] if len(likely) == 1 else None
+
+
+def likely_students(models: Sequence[str]) -> list[str]:
+    return [model for model in models if model.lower().startswith(qwen35.FAMILY)]
+
+
+def resolve_trace_config(source: Source, name: str) -> str:
+    """Return the config's full name, and raise `UsageError` if it is a table."""
+    name = resolve_config(source, name)
+    if name in (*TABLE_CONFIGS, *STEP_TABLES):
+        raise UsageError(f"{name!r} is a table, not traces. Use a config that starts with full or per_step.")
+    return name
+
+
+def legal_config_name(name: str) -> str:
+    """Return the name with an underscore for each character that `datasets` refuses."""
+    return re.sub(r"[<>:/\\|?*]", "_", name)
+
+
+def pick(name: str, valid: Sequence[str], kind: str, where: str, *, by_prefix: bool = True) -> str:
+    """Return the valid name that the user means: the exact one, else the only one that matches in any letter case.
+
+    With `by_prefix`, the start of a name is enough. Raises `UsageError`, whose message uses `kind` and `where`.
+    """
+    if name in valid:
+        return name
+    lowered = name.lower()
+    matching = [candidate for candidate in valid if candidate.lower() == lowered]
+    if not matching and by_prefix and name:
+        matching = [candidate for candidate in valid if candidate.lower().startswith(lowered)]
+    if len(matching) == 1:
+        return matching[0]
+    if matching:
+        raise UsageError(f"The {kind} {name!r} is ambiguous in {where}. Use one of: {', '.join(matching)}.")
+    raise UsageError(f"There is no {kind} {name!r} in {where}. Use one of: {', '.join(valid)}.")
+
+
+def config_parts(source: Source, name: str) -> list[Part]:
+    """Return the files of a trace config or a step table, in the order of its rows."""
+    if name in STEP_TABLES:
+        return run_parts(source)
+    name = resolve_trace_config(source, name)
+    # A lone file of steps has no whole runs, and gives its records under both names.
+    grain: Grain = "full" if name.startswith("full") and source.traces["full"] else "per_step"
+    models = source.models if name in GRAINS else [name.removeprefix(f"{grain}_")]
+    parts = []
+    for model in models:
+        stored_grain: Grain = grain if model in source.traces[grain] else "full"
+        for file in source.traces[stored_grain].get(model, []):
+            part = _stored_part(source, file, model, stored_grain)
+            parts.append(replace(part, derive_steps=stored_grain != grain))
+    return parts
+
+
+def stored_parts(source: Source) -> list[Part]:
+    """Return every trace file as it is stored: whole runs first, and nothing derived."""
+    return [
+        _stored_part(source, file, model, grain)
+        for grain in GRAINS
+        for model, files in source.traces[grain].items()
+        for file in files
+    ]
+
+
+def run_parts(source: Source) -> list[Part]:
+    """Return the files that name every run: each model's whole runs, or its per-step rows where it has only those."""
+    return [part for part in stored_parts(source) if part.grain == "full" or part.model not in source.traces["full"]]
+
+
+def table_splits(name: str) -> dict[str, str]:
+    """Return the table behind each split of a table config."""
+    if name == "index":
+        return {table: table for table in TABLES}
+    return {"train": name}
+
+
+def _stored_part(source: Source, file: File, model: str, grain: Grain) -> Part:
+    in_dataset = not source.is_lone_file
+    if grain == "full":
+        return Part(file, model, grain, in_dataset)
+    full_files = source.traces["full"].get(model)
+    whole_runs = full_files[0] if full_files else None
+    stated_model = None
+    if model in source.joined:
+        _, stated_model = source.joined[model]
+    return Part(file, model, grain, in_dataset, whole_runs=whole_runs, stated_model=stated_model)

@@ -1,0 +1,236 @@
+"""A run, from one record of a full file or from all its rows in a per-step file."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import dropwhile, takewhile
+from typing import NamedTuple
+
+import xxhash
+
+from ...trace.dialogue import Dialogue, FlatTurn
+from ...trace.jsontext import dumps
+from ...trace.problems import TraceError
+from ...trace.trace import NO_LOSS, Row, Trace, scenario_of
+from ...trace.turns import Step, Turn, is_step_id, run_id, step_id, steps_of
+from ..records.entries import Entry
+from .verdicts import Verdict
+
+
+class StoredStep(NamedTuple):
+    """What only a step's own row is sure to have: later rows may leave out its reasoning, or mask it."""
+
+    reasoning: str
+    loss: bool
+    tools: str
+    """As JSON text."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """One attempt of a model at a scenario, as its file stores it."""
+
+    verdict: Verdict
+    entry: Entry
+    """Its record, or the row of its last step, which lacks the last step's results."""
+    row: Row
+    stored: dict[int, StoredStep] | None = None
+    """Its steps by number, where the run comes from per-step rows. A filter may have left only some."""
+
+    @property
+    def id(self) -> str:
+        return str(self.verdict.id)
+
+    def has_step(self, number: int) -> bool:
+        return self.stored is None or number in self.stored
+
+    def digest(self) -> str:
+        """Hash all that the run's prompts are made from. Folders store this, so the rule must never change."""
+        parts = [self.row[key] for key in ("system", "tools", "image", "conversations")]
+        return xxhash.xxh3_64_hexdigest(dumps(parts).encode())
+
+    def tool_digests(self) -> dict[str, str]:
+        """Hash the tools, by the id of the record that states them: the run's, or each step's. Folders store this."""
+        texts = {self.id: self.row["tools"]}
+        if self.stored is not None:
+            texts = {step_id(self.id, number): step.tools for number, step in self.stored.items()}
+        return {name: xxhash.xxh3_64_hexdigest(text.encode()) for name, text in texts.items()}
+
+    def trace(self, tools: str | None = None) -> Trace:
+        """Make a new `Trace` of the whole run. `tools` is JSON text to read in place of the row's."""
+        trace = Trace.from_row(self.row | {"id": self.id, "step": None, "tools": tools or self.row["tools"]})
+        for number, step in enumerate(trace.steps):
+            if self.stored and number in self.stored:
+                step.reasoning = step.reasoning or self.stored[number].reasoning
+                step.loss = self.stored[number].loss
+        return trace
+
+
+def with_runs(entries: Iterable[Entry]) -> Iterator[Entry | Run]:
+    """Yield the entries of one model, and each run as soon as it is whole."""
+    gatherer = None
+    for entry in entries:
+        yield entry
+        if entry.row and entry.shard.part.grain == "full":
+            yield Run(_verdict(entry, entry.row, entry.row["id"]), entry, entry.row)
+        elif entry.row:
+            gatherer = gatherer or _Gatherer()
+            gatherer.add(entry, entry.row)
+    if gatherer:
+        yield from (run.finished() for run in gatherer.runs)
+
+
+def history_digests(turns: Iterable[Turn]) -> list[int]:
+    """Hash the history up to each step's calls. Reasoning does not count, so the hashes are equal in every dialect."""
+    hasher = xxhash.xxh3_64()
+    digests = []
+    for turn in turns:
+        if isinstance(turn, Step):
+            hasher.update(dumps([turn.text, [[call.name, call.arguments] for call in turn.calls]]).encode())
+            digests.append(hasher.intdigest())
+            hasher.update(dumps(turn.results).encode())
+        else:
+            hasher.update(dumps(turn.text).encode())
+    return digests
+
+
+def first_changed(noted: Mapping[str, str], now: Mapping[str, str]) -> str | None:
+    """Return the first name that has one digest in `noted` and another in `now`."""
+    return next((name for name, digest in now.items() if noted.get(name, digest) != digest), None)
+
+
+class _Fingerprint(NamedTuple):
+    """Hashes of a per-step row: one for each of the `function_call` turns that end it, and one for all before."""
+
+    history: int
+    calls: tuple[int, ...]
+
+    def opens(self, other: "_Fingerprint") -> bool:
+        """Say whether the other row is this one, or this one with more calls. A file may have a row for each turn."""
+        return self.history == other.history and self.calls == other.calls[: len(self.calls)]
+
+
+@dataclass(eq=False)
+class _GrowingRun:
+    """A run whose per-step rows are still being read."""
+
+    verdict: Verdict
+    entry: Entry
+    row: Row
+    """The row of its latest step so far."""
+    stored: dict[int, StoredStep] = field(default_factory=dict)
+    fingerprints: dict[int, _Fingerprint] = field(default_factory=dict)
+    """Of each step's row, to tell a row that stands twice from a row of another run."""
+
+    def add(self, entry: Entry, row: Row) -> None:
+        if row["step"] is not None:
+            fingerprint = _fingerprint(row)
+            known = self.fingerprints.get(row["step"], fingerprint)
+            if len(fingerprint.calls) < len(known.calls):  # it is only the start of a step that the run has whole
+                return
+            tools = self.row["tools"] if row["tools"] == self.row["tools"] else row["tools"]  # one copy of equal lists
+            self.stored |= _stored_steps(entry, row, tools)
+            self.fingerprints[row["step"]] = fingerprint
+        if (row["step"] or 0) >= (self.row["step"] or 0):  # it may have fewer turns, if it drops earlier reasoning
+            self.entry = entry
+            self.row = row
+
+    def conflicts_with(self, row: Row) -> bool:
+        """Say whether the run has another row for the same step."""
+        known = self.fingerprints.get(row["step"])
+        if known is None:
+            return False
+        fingerprint = _fingerprint(row)
+        return not (known.opens(fingerprint) or fingerprint.opens(known))
+
+    def finished(self) -> Run:
+        """Raises `TraceError` if nothing says which run a later step belongs to."""
+        if not _names_its_run(self.row) and min(self.stored, default=0) > 0:
+            message = (
+                "Nothing says which run this step belongs to. Give it an id that ends in _step<k>, or a scenario and "
+                "a rep in `meta`."
+            )
+            raise TraceError.of(self.entry.problem("error", "$.id", message))
+        return Run(self.verdict, self.entry, self.row, self.stored)
+
+
+class _Gatherer:
+    """Gathers per-step rows into runs. The rows may come in any order, so the runs are whole only at the end."""
+
+    def __init__(self) -> None:
+        self.runs: list[_GrowingRun] = []
+        self._by_name: dict[tuple[object, ...], _GrowingRun] = {}
+        self._unnumbered: Counter[tuple[str, str]] = Counter()
+
+    def add(self, entry: Entry, row: Row) -> None:
+        group = (row["scenario"], row["model"], row["rep"])
+        goes_by_meta = _names_its_run(row) and not is_step_id(row["id"])
+        name = group if goes_by_meta else (*group, run_id(row["id"]))
+        run = self._by_name.get(name) or self._new_run(entry, row)
+        if run.conflicts_with(row):
+            run = self._repeat_of(run, entry, row)
+        run.add(entry, row)
+        self._by_name[name] = run
+
+    def _new_run(self, entry: Entry, row: Row) -> _GrowingRun:
+        verdict = _verdict(entry, row, run_id(row["id"]))
+        if row["rep"] is None:  # runs that state no repetition are numbered as they come
+            verdict = replace(verdict, rep=self._unnumbered[verdict.scenario, verdict.model])
+            self._unnumbered[verdict.scenario, verdict.model] += 1
+        self.runs.append(_GrowingRun(verdict, entry, row))
+        return self.runs[-1]
+
+    def _repeat_of(self, earlier: _GrowingRun, entry: Entry, row: Row) -> _GrowingRun:
+        """Start a second run under one name. Its rows before this one were the same as the earlier run's."""
+        run = self._new_run(entry, row)
+        run.stored = {number: step for number, step in earlier.stored.items() if number < row["step"]}
+        return run
+
+
+def _names_its_run(row: Row) -> bool:
+    return is_step_id(row["id"]) or (row["scenario"] is not None and row["rep"] is not None)
+
+
+def _fingerprint(row: Row) -> _Fingerprint:
+    values = [turn["value"] for turn in row["conversations"]]
+    calls = list(takewhile(lambda turn: turn["from"] == "function_call", reversed(row["conversations"])))
+    first_call = len(values) - len(calls)
+    return _Fingerprint(hash((row["pass"], *values[:first_call])), tuple(map(hash, values[first_call:])))
+
+
+def _verdict(entry: Entry, row: Row, name: str) -> Verdict:
+    """In a dataset the file names the model. A lone file's record may lack any of `meta`."""
+    part = entry.shard.part
+    stated_model = None if part.in_dataset else row["model"]
+    return Verdict(
+        scenario=scenario_of(row),
+        model=stated_model or part.model,
+        rep=row["rep"] or 0,
+        passed=row["pass"],
+        file=part.file.name,
+        line=entry.line,
+        id=name,
+        meta=row["meta"],
+    )
+
+
+def _stored_steps(entry: Entry, row: Row, tools: str) -> dict[int, StoredStep]:
+    """Return the steps that a per-step row stands for: its last, or in a training row all that have loss."""
+    if entry.checked and entry.checked.is_training_row:
+        steps = enumerate(Trace.from_row(row).steps)
+        return {number: StoredStep(step.reasoning, True, tools) for number, step in steps if step.loss}
+    step = _last_step(row)
+    return {row["step"]: StoredStep(step.reasoning, step.loss, tools)}
+
+
+def _last_step(row: Row) -> Step:
+    """Read the last step of a row. Unless the row has loss marks, the turns before that step need not be read."""
+    if NO_LOSS in (row["extra"] or ""):
+        return Trace.from_row(row | {"tools": None}).steps[-1]
+    from_last_reply = dropwhile(lambda turn: not _is_agents(turn), reversed(row["conversations"]))
+    reply = list(takewhile(_is_agents, from_last_reply))
+    return steps_of(Dialogue(reversed(reply)).grouped())[-1]
+
+
+def _is_agents(turn: FlatTurn) -> bool:
+    return turn["from"] in ("assistant", "function_call")

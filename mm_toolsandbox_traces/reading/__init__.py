@@ -1,1 +1,0 @@
-"""Read a chat in any spelling, or a raw reply of a model, as user turns and steps."""

@@ -1,9 +1,0 @@
-"""Where the bundled sample is, and the notice that marks all that is made from it as invented."""
-
-from pathlib import Path
-
-SAMPLE = Path(__file__).parent.parent / "sample"
-SAMPLE_IMAGES = SAMPLE / "images"
-SAMPLE_COMMIT = "invented"
-"""The `sandbox_commit` of its runs, by which a lone row is known as invented."""
-SAMPLE_NOTICE = "This is an invented sample, not the output of the models that it names."

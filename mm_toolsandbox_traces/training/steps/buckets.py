@@ -1,0 +1,54 @@
+"""The scenarios that `--bucket` selects. A bucket is a fact of the whole source, which no filter changes."""
+
+from collections.abc import Sequence
+
+from ...loader.sources.configs import pick
+from ...loader.tables.buckets import buckets_by_teacher, no_student_message
+from ...loader.tables.corpus import Corpus
+from ...trace.problems import UsageError
+
+_BUCKETS = ("1", "2", "3", "4", "other", "pending", "no_data")
+
+Buckets = dict[str, dict[str, str]]
+"""By teacher and scenario."""
+
+
+def scenarios_in_buckets(corpus: Corpus, named: Sequence[str], teacher: str | None) -> dict[str, frozenset[str]]:
+    """Return the scenarios in the named buckets, for that teacher or else for each."""
+    label = corpus.source.label
+    wanted = {pick(bucket, _BUCKETS, "bucket", label, by_prefix=False) for bucket in named}
+    buckets = _buckets_of(corpus)
+    if not buckets:
+        raise UsageError(f"{label} has only the student, and so no buckets. Leave out --bucket.")
+    teachers = list(buckets) if teacher is None else [pick(teacher, list(buckets), "teacher", label)]
+    return {
+        name: frozenset(scenario for scenario, bucket in buckets[name].items() if bucket in wanted) for name in teachers
+    }
+
+
+def _buckets_of(corpus: Corpus) -> Buckets:
+    """Compute a folder's buckets. A `Dataset` or a lone file may be only a part, so there the rows' own count."""
+    source = corpus.source
+    stated = _stated(corpus) if source.is_lone_file and corpus.named_student is None else {}
+    if corpus.origin and (corpus.origin.index.student or not stated):
+        whole = _buckets_of(corpus.origin)
+        return {teacher: whole.get(teacher, {}) | stated.get(teacher, {}) for teacher in whole | stated}
+    if stated:
+        return stated
+    if source.dataset and not source.dataset.has_all_scenarios:
+        raise UsageError(
+            "The buckets of this Dataset are unknown: it may lack runs, and its source cannot be found. "
+            "Give the source itself, or name the scenarios with scenario=."
+        )
+    index = corpus.index
+    if index.student is None:
+        raise UsageError(no_student_message(list(index.statuses)))
+    return buckets_by_teacher(index.statuses, index.student)
+
+
+def _stated(corpus: Corpus) -> Buckets:
+    buckets: Buckets = {}
+    for verdict in corpus.verdicts():
+        if verdict.meta["bucket"] is not None:
+            buckets.setdefault(verdict.model, {})[verdict.scenario] = verdict.meta["bucket"]
+    return buckets

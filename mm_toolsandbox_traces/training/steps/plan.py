@@ -1,0 +1,253 @@
+"""The plan: the one place that says which runs and steps count, for every command that trains on them or scores them.
+
+It settles, in this order:
+
+1. who the student is, and so whose runs are taken;
+2. the harness, the image size and the thinking mode, where the user named none;
+3. which runs the filters select, and which of two runs with one id counts;
+4. each run's side of the holdout;
+5. for each step, whether it has loss or why not;
+6. which runs are left out, because they cannot be trained on;
+7. each step's context, laid out as the harness sends it.
+
+`make_plan` reads the source for what depends on more than one run, which is all that a plan keeps in memory. Then
+`Plan.runs` reads it again, one run at a time. `corpus.py` says how a line of a file becomes a run.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import takewhile
+
+from ...loader.images.paths import ImagePaths
+from ...loader.sources.source import Source
+from ...loader.tables.corpus import Corpus
+from ...loader.tables.runs import Run
+from ...trace.problems import RecordFault, TraceError, reason_of
+from ...trace.trace import Trace, check_images, misplacement
+from ..templates.chat import to_chat
+from .causes import causes_in
+from .choices import describe_choices, thinks, with_choices
+from .context import Contexts
+from .effects import Effects
+from .harness import as_sent
+from .holdout import held_out_scenarios, twins_of
+from .options import Options
+from .scenario_files import ScenarioFiles
+from .selection import Place, Selection, chosen_models, select, superseded_runs, verdicts_to_train
+from .survey import survey_of
+from .tool_lists import ToolLists, published_tools, read_step_tools
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    """A run, and all that the plan says about it."""
+
+    run: Run
+    place: Place
+    trace: Trace
+    contexts: Contexts
+    is_held_out: bool
+    is_selected: bool = False
+    steps: tuple[int, ...] = ()
+    """The numbers of the steps that have loss."""
+    skipped: Mapping[int, str] = field(default_factory=dict)
+    """For each other step of a selected run, its key in `CAUSES`."""
+    left_out: str | None = None
+    """Why a selected run cannot be used, if it cannot."""
+    fits_harness: bool = True
+
+    def skipping(self, causes: Mapping[int, str]) -> "PlannedRun":
+        """Take the loss from those of these steps that have it."""
+        steps = tuple(number for number in self.steps if number not in causes)
+        lost = {number: causes[number] for number in self.steps if number in causes}
+        return replace(self, steps=steps, skipped={**self.skipped, **lost})
+
+    def leaving_out(self, reason: str) -> "PlannedRun":
+        return replace(self.skipping(dict.fromkeys(self.steps, "left_out")), left_out=reason)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Which runs and steps of a source count, under one set of options. Get it from `make_plan`."""
+
+    corpus: Corpus
+    options: Options
+    image_paths: ImagePaths
+    selection: Selection
+    holdout: frozenset[str]
+    """The held-out scenarios."""
+    thinks: bool = False
+    """Whether thinking is on, so that a step needs reasoning to have loss."""
+    choices: Sequence[str] = ()
+    """What was chosen for the user, in words."""
+    superseded: Mapping[Place, str] = field(default_factory=dict)
+    """The runs whose id stands for another run, each with the reason."""
+    pinned: Mapping[Place, tuple[int, ...]] | None = None
+    """With `like`: the very steps to take. They are all held out, and no filter applies."""
+    in_own_layout: frozenset[str] = frozenset()
+    """With `like`: the runs that a stored export holds as they are, though it has a harness."""
+    excluded: frozenset[str] = frozenset()
+    """The scenarios whose runs are not selected in any case, such as those on the other side of the holdout."""
+
+    @property
+    def source(self) -> Source:
+        return self.corpus.source
+
+    def runs(self) -> Iterator[PlannedRun]:
+        """Yield every run in the files of the chosen models, selected or not, ready to be trained on or asked for."""
+        return self.without_duplicates(map(self._usable, self._filtered()))
+
+    def read(self, file_models: Iterable[str]) -> Iterator[PlannedRun]:
+        """Yield every run in the files of these models. Those that are selected say which steps have loss."""
+        for file_model in file_models:
+            step_tools = read_step_tools(self.corpus, file_model)
+            for position, run in enumerate(self.corpus.runs([file_model])):
+                trace = run.trace()
+                effects = self._effects(run, trace)
+                published = published_tools(run, step_tools)
+                tool_lists = ToolLists(trace.tools, self.options.tools, published, effects.listed_from)
+                contexts = Contexts(trace, self.options.reasoning, tool_lists)
+                is_held_out = self.pinned is not None or run.verdict.scenario in self.holdout
+                yield self._with_steps(PlannedRun(run, (file_model, position), trace, contexts, is_held_out), effects)
+
+    def laid_out(self, planned: PlannedRun, steps: int) -> PlannedRun:
+        """Give the run's first `steps` steps the harness's contexts. A run that does not fit its rules is left out."""
+        if not self.options.has_harness or planned.run.id in self.in_own_layout:
+            return planned
+        try:
+            trace = as_sent(planned.trace, steps, planned.run.verdict.scenario, self._scenario_files)
+        except RecordFault as fault:
+            reason = f"MM-ToolSandbox cannot have sent it: {fault.message}. To keep such runs, add --harness none."
+            return replace(planned.leaving_out(reason), fits_harness=False)
+        contexts = Contexts(trace, self.options.reasoning, planned.contexts.tool_lists, is_as_sent=True)
+        return replace(planned, contexts=contexts)
+
+    def without_duplicates(self, runs: Iterable[PlannedRun]) -> Iterator[PlannedRun]:
+        """If the options ask for it, skip each step that has the prompt and the reply of an earlier one."""
+        if "duplicates" not in self.options.skip or self.pinned is not None:
+            yield from runs
+            return
+        # A step that stands on both sides is trained on, and not scored, wherever it comes first.
+        trained = self._trained_digests() if self.holdout else set()
+        seen: set[int] = set()
+        for planned in runs:
+            earlier = trained if planned.is_held_out else seen
+            duplicates = {}
+            for number in planned.steps:
+                digest = planned.contexts.of(number).digest()
+                if digest in earlier:
+                    duplicates[number] = "duplicates"
+                earlier.add(digest)
+            yield planned.skipping(duplicates)
+
+    def _filtered(self) -> Iterator[PlannedRun]:
+        for planned in self.read(self.selection.file_models):
+            is_excluded = planned.run.verdict.scenario in self.excluded
+            yield replace(planned, is_selected=False, steps=(), skipped={}) if is_excluded else planned
+
+    def _effects(self, run: Run, trace: Trace) -> Effects:
+        """Read the run's results. Where per-step rows end before them, those of the origin stand in."""
+        own = Effects.of(trace)
+        whole = self._effects_in_origin.get(run.id) if run.stored else None
+        if whole is None:
+            return own
+        return Effects(own.failed | (whole.failed & {len(trace.steps) - 1}), whole.listed_from | own.listed_from)
+
+    def _with_steps(self, planned: PlannedRun, effects: Effects) -> PlannedRun:
+        """Select the run or not, and say which of its steps have loss."""
+        if self.pinned is not None:
+            return replace(planned, is_selected=planned.place in self.pinned, steps=self.pinned.get(planned.place, ()))
+        run = planned.run
+        if not self.selection.takes(run.verdict):
+            return planned
+        planned = replace(planned, is_selected=True, steps=tuple(filter(run.has_step, range(len(planned.trace.steps)))))
+        if run.verdict.scenario in self._twins:
+            return planned.skipping(dict.fromkeys(planned.steps, "twin"))
+        return planned.skipping(causes_in(planned.trace, planned.contexts.tool_lists, self._skip, effects.failed))
+
+    def _usable(self, planned: PlannedRun) -> PlannedRun:
+        """Lay a selected run out for a model, or leave it out if that cannot be done."""
+        if not planned.is_selected:
+            return planned
+        if self.pinned is None:
+            planned = planned.skipping(dict.fromkeys(self._steps_without_image(planned), "no_image"))
+        reason = self.superseded.get(planned.place) or self._why_unusable(planned)
+        if reason:
+            planned = planned.leaving_out(reason)
+        elif planned.steps:
+            planned = self.laid_out(planned, max(planned.steps) + 1)
+        if planned.left_out and self.pinned is not None:
+            raise TraceError(f"The held-out run {planned.run.id} can no longer be used: {planned.left_out}")
+        return planned
+
+    def _steps_without_image(self, planned: PlannedRun) -> range:
+        """Return the steps from the first image without a file on."""
+        trace = planned.trace
+        fileless = self.image_paths.fileless.in_trace(trace)
+        if not fileless or misplacement(len(trace.images), trace.placeholders, trace.extra):
+            return range(0)
+        sound = list(takewhile(lambda step: set(step.images).isdisjoint(fileless), trace.steps))
+        return range(len(sound), len(trace.steps))
+
+    def _why_unusable(self, planned: PlannedRun) -> str | None:
+        """Say why a run cannot be made a chat with its images."""
+        try:
+            check_images(planned.trace)
+            chat = to_chat(planned.trace, planned.steps or [0])  # a run without loss is tried on its first step
+            self.image_paths.of(chat.images)  # this checks and shrinks each image once, and notes the missing ones
+        except (RecordFault, TraceError) as error:
+            return reason_of(error)
+        return None
+
+    def _trained_digests(self) -> set[int]:
+        runs = self.read(self.selection.file_models)
+        trained = (self._usable(planned) for planned in runs if not planned.is_held_out)
+        return {planned.contexts.of(number).digest() for planned in trained for number in planned.steps}
+
+    @cached_property
+    def _skip(self) -> set[str]:
+        """The causes that take the loss from a step."""
+        skip = {*self.options.skip, "no_reasoning"} if self.thinks else set(self.options.skip)
+        return skip - {"unlisted"} if self.options.tools == "none" else skip
+
+    @cached_property
+    def _twins(self) -> frozenset[str]:
+        if not self.holdout or "twin" not in self.options.skip:
+            return frozenset()
+        return twins_of(self.holdout, self.corpus, self.image_paths.files.folders)
+
+    @cached_property
+    def _effects_in_origin(self) -> dict[str, Effects]:
+        runs = self.corpus.origin.runs() if self.corpus.origin else ()
+        return {run.id: Effects.of(run.trace(tools="[]")) for run in runs}
+
+    @cached_property
+    def _scenario_files(self) -> ScenarioFiles:
+        return ScenarioFiles(self.source, self.options)
+
+
+def make_plan(source: Source, asked: Options, *, needs_images: bool = False) -> Plan:
+    """Settle all that depends on more than one run. With `needs_images`, a missing image is always an error."""
+    corpus = Corpus(source, asked.on_error, asked.student)
+    models = chosen_models(corpus, asked)
+    survey = survey_of(corpus, models)
+    options = with_choices(asked, survey)
+    selection = select(corpus, options, models, verdicts_to_train(corpus, options, models, has_judge=survey.has_judge))
+    return Plan(
+        corpus=corpus,
+        options=options,
+        image_paths=image_paths_for(source, options, required=needs_images),
+        selection=selection,
+        holdout=held_out_scenarios(corpus, options),
+        thinks=thinks(options, survey),
+        choices=describe_choices(options, survey),
+        superseded=superseded_runs(corpus, selection.file_models, selection),
+    )
+
+
+def image_paths_for(source: Source, options: Options, *, required: bool, **how: bool) -> ImagePaths:
+    """Open the images as the options ask. A tokenizer has to measure them, so it needs them all."""
+    required = required or options.tokenizer is not None
+    skips = options.on_error == "skip"
+    return ImagePaths(source, options.image_dir, options.max_image_side, required=required, skips=skips, **how)

@@ -1,0 +1,159 @@
+"""Which runs the options select, by model, scenario and verdict, and which of two runs with one id counts."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ...loader.sources.configs import choose_student, likely_students, pick, resolve_trace_config
+from ...loader.sources.source import GRAINS, Source
+from ...loader.tables.corpus import Corpus
+from ...loader.tables.holdout import check_scenarios
+from ...loader.tables.runs import Run
+from ...loader.tables.verdicts import Verdict
+from ...trace.problems import UsageError
+from .buckets import scenarios_in_buckets
+from .options import Options
+
+Verdicts = frozenset[bool | None]
+ANY_VERDICT: Verdicts = frozenset((True, False, None))
+
+Place = tuple[str, int]
+"""Where a run stands: the model whose files hold it, and its position among their runs."""
+
+
+class NoTeachers(UsageError):
+    """The source has only the student, or it is not known which model that is."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The filters, with every default and bucket worked out. None stands for all."""
+
+    file_models: tuple[str, ...]
+    """The models whose files are read. A lone file may hold the runs of several models."""
+    models: frozenset[str] | None = None
+    scenarios: frozenset[str] | None = None
+    in_buckets: Mapping[str, frozenset[str]] | None = None
+    """The scenarios in the chosen buckets, by teacher. Any other model's runs are taken in all of them."""
+    verdicts: Verdicts = ANY_VERDICT
+
+    def takes(self, verdict: Verdict) -> bool:
+        is_of_model = self.models is None or verdict.model in self.models
+        is_of_scenario = self.scenarios is None or verdict.scenario in self.scenarios
+        return is_of_model and is_of_scenario and self._is_in_bucket(verdict) and verdict.passed in self.verdicts
+
+    def _is_in_bucket(self, verdict: Verdict) -> bool:
+        if self.in_buckets is None:
+            return True
+        if verdict.model in self.in_buckets:
+            return verdict.scenario in self.in_buckets[verdict.model]
+        return any(verdict.scenario in scenarios for scenarios in self.in_buckets.values())
+
+
+def select(corpus: Corpus, options: Options, models: Sequence[str] | None, usual_verdicts: Verdicts) -> Selection:
+    """Work out what the options select among the runs of these models, or of all."""
+    source = corpus.source
+    if options.scenario:
+        check_scenarios(corpus.index, options.scenario)
+    return Selection(
+        file_models=tuple(source.models if models is None or source.is_lone_file else models),
+        models=None if models is None else frozenset(models),
+        scenarios=frozenset(options.scenario) or None,
+        in_buckets=scenarios_in_buckets(corpus, options.bucket, options.teacher) if options.bucket else None,
+        verdicts=_named_verdicts(options) or usual_verdicts,
+    )
+
+
+def verdicts_to_train(corpus: Corpus, options: Options, models: Sequence[str], *, has_judge: bool) -> Verdicts:
+    """Return the verdicts of the runs that are trained on by default. `has_judge` says that they are a benchmark's."""
+    if options.stage == "kto":  # the verdict is its label
+        return frozenset([True, False])
+    # A file of plain chats has no verdicts, and all its runs are meant for training.
+    own = corpus.verdicts(None if corpus.source.is_lone_file else models)
+    is_judged = has_judge or _has_verdict(own) or _has_verdict(corpus.verdicts())
+    return frozenset([True]) if is_judged else ANY_VERDICT
+
+
+def runs_to_score(corpus: Corpus) -> Iterator[tuple[Run, bool]]:
+    """Yield every run of a source, and whether it is the one that its id stands for in the default plan."""
+    try:
+        models = chosen_models(corpus, Options())
+    except NoTeachers:
+        models = chosen_models(corpus, Options(configs=("full",)))
+    selection = select(corpus, Options(), models, verdicts_to_train(corpus, Options(), models, has_judge=False))
+    superseded = superseded_runs(corpus, corpus.source.models, selection)
+    for file_model in corpus.source.models:
+        for position, run in enumerate(corpus.runs([file_model])):
+            yield run, (file_model, position) not in superseded
+
+
+def superseded_runs(corpus: Corpus, file_models: Sequence[str], selection: Selection) -> dict[Place, str]:
+    """Find each run whose id stands for another run, with the reason. A step's id must name one step.
+
+    A run that was repeated under its id gives way to the repeat, whatever their verdicts, as it does in the index. Of
+    different runs with one id, the last that is selected counts.
+    """
+    by_id: dict[str | None, dict[Place, Verdict]] = {}
+    for file_model in file_models:
+        for position, verdict in enumerate(corpus.verdicts([file_model])):
+            by_id.setdefault(verdict.id, {})[file_model, position] = verdict
+    superseded = {}
+    for namesakes in by_id.values():
+        if len(namesakes) == 1:
+            continue
+        latest = {verdict.key: place for place, verdict in namesakes.items()}
+        candidates = [place for place in namesakes if latest[namesakes[place].key] == place]
+        selected = [place for place in candidates if selection.takes(namesakes[place])]
+        counting = (selected or candidates)[-1]
+        for place in namesakes.keys() - {counting}:
+            superseded[place] = "a later run has the same id, and counts in its place. Give each run an id of its own."
+    return superseded
+
+
+def chosen_models(corpus: Corpus, options: Options) -> list[str]:
+    """Return the models that the configs name. Without configs, return the teachers, or all models for `kto`."""
+    source = corpus.source
+    known = source.models
+    if source.is_lone_file:  # there the records name the models, and elsewhere the files do
+        known = sorted({verdict.model for verdict in corpus.verdicts()})
+    if options.configs:
+        named = (model for config in options.configs for model in _models_of_config(config, known, source))
+        return list(dict.fromkeys(named))
+    if options.stage == "kto":
+        return known
+    if source.is_lone_file and len(known) < 2:  # rows of one model are the user's own choice
+        return known
+    student = choose_student(known, corpus.named_student, source.label)
+    if student is None and likely_students(known):
+        raise NoTeachers(
+            f"The student of {source.label} is unclear: it may be any of {', '.join(likely_students(known))}. Name it "
+            "with --student (student=), which makes all the others teachers. Or name the teachers' configs, such as "
+            "full_MODEL."
+        )
+    if known == [student]:
+        raise NoTeachers(
+            f"No step is left: a set holds the teachers' runs, and {source.label} has only those of the student, "
+            f"{student}. To train on them, name the config `full`."
+        )
+    return [model for model in known if model != student]
+
+
+def _models_of_config(config: str, known: list[str], source: Source) -> list[str]:
+    """The grain of the config does not matter, so it need not be one that the source has."""
+    if config in GRAINS:
+        return known
+    of_one_model = re.fullmatch("(?:full|per_step)_(.+)", config)
+    if source.is_lone_file and of_one_model:
+        return [pick(of_one_model[1], known, "model", source.label)]
+    name = resolve_trace_config(source, re.sub("^full_", "per_step_", config))
+    return known if name in GRAINS else [name.removeprefix("per_step_")]
+
+
+def _named_verdicts(options: Options) -> Verdicts | None:
+    if options.passed or options.failed:
+        return frozenset([options.passed])
+    return ANY_VERDICT if options.all_runs else None
+
+
+def _has_verdict(verdicts: list[Verdict]) -> bool:
+    return any(verdict.passed is not None for verdict in verdicts)

@@ -1,6 +1,6 @@
 """Print every speed figure as a Markdown table: `python benchmarks/run.py [NAME...]`.
 
-The names are loading, exporting, images and reporting (the default), and instructions, replaying and training,
+The names are loading, exporting, images and reporting (the default), and replaying and training,
 which need more.
 
 It needs Linux, about 12 GB of temporary space, and a machine that is doing nothing else.

@@ -13,7 +13,7 @@ from .loader.images.attach import attach, has_images
 from .loader.images.paths import open_image_files
 from .loader.opening import open_source
 from .loader.records.entries import check_on_error
-from .loader.sources.configs import STEP_TABLES, TABLE_CONFIGS, config_parts, resolve_config, table_splits
+from .loader.sources.configs import STEP_TABLES, TABLE_CONFIGS, config_parts, config_splits, resolve_config
 from .loader.sources.origin import note_origin
 from .loader.sources.source import Source, SourceLike
 from .loader.splits import check_split, select_split
@@ -66,7 +66,7 @@ def load_dataset(
     name = resolve_config(opened, "full" if name is None else name)
     if holdout is not None and name == "index":
         raise UsageError("The splits of `index` are its tables. For a holdout, load one of them, such as 'runs'.")
-    splits = table_splits(name)
+    splits = config_splits(name)
     check_split(split, list(splits) if holdout is None else HOLDOUT_SPLITS, streaming)
     images = open_image_files(image_dir, max_image_side, opened.folder, root) if has_images(name) else None
     held = None if holdout is None else _held_out(opened, on_error, holdout, seed)

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from .analysis.step_tables import step_schema, table_rows
 from .loader.records.arrow import batches
-from .loader.sources.configs import STEP_TABLES, table_splits
+from .loader.sources.configs import STEP_TABLES, config_splits
 from .loader.tables.arrow import to_arrow
 from .loader.tables.corpus import Corpus
 from .loader.tables.table import unite
@@ -25,5 +25,5 @@ def read_splits(corpus: Corpus, config: str) -> dict[str, pa.Table]:
     """Return each split of a config with the columns of all, because a builder has only one schema."""
     if config != "index":
         return {"train": read_table(corpus, config)}
-    tables = unite({split: corpus.index.table(name) for split, name in table_splits(config).items()})
+    tables = unite({split: corpus.index.table(name) for split, name in config_splits(config).items()})
     return {split: to_arrow(table) for split, table in tables.items()}

@@ -21,7 +21,7 @@ SOURCES = ("sample_copy", "odd")
 TRAINERS = ("trl", "swift", "llamafactory")
 CONTEXTS = (
     [],
-    ["--reasoning", "served", "--tools", "discovered", "--holdout", "0.3"],
+    ["--reasoning", "served", "--tools", "discovered", "--holdout-scenario", "sample_hours"],
     ["--reasoning", "keep", "--tools", "listed", "--skip", "none"],
     ["--reasoning", "last", "--skip", "errors,duplicates"],
     ["--reasoning", "drop", "--all-runs"],

@@ -53,7 +53,7 @@ def cache_key(parts: Iterable[Part], *options: object) -> str:
     """Hash everything that the rows depend on: the data's bytes, the options, and the code itself."""
     described: list[object] = [datasets.__version__, _code_digest(), options]
     for part in parts:
-        described.append((part.file.name, part.model, part.grain, part.in_dataset, part.derive_steps))
+        described.append((part.file.name, part.model, part.grain, part.in_card_layout, part.derive_steps))
         # The images of a per-step row can depend on the model's whole runs. A file of the Hub is named by its commit.
         described += [file.digest() if isinstance(file, LocalFile) else file for file in (part.file, part.whole_runs)]
     return xxhash.xxh3_128_hexdigest(repr(described).encode())

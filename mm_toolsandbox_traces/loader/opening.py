@@ -11,7 +11,7 @@ from ..trace.problems import TraceError, UsageError
 from ..trace.trace import Row
 from ..trace.turns import is_step_id
 from .edits import Edits
-from .records.entries import check_records
+from .records.entries import read_records
 from .records.rows import Checked
 from .records.shards import Shard
 from .sources.configs import Part, config_names
@@ -132,7 +132,7 @@ def _with_per_step_files_joined(source: Source) -> Source:
 
 
 def _first_records(file: File, count: int) -> list[Checked]:
-    tried = islice(check_records(Shard(Part(file, "", "full", in_dataset=False))), _RECORDS_TRIED)
+    tried = islice(read_records(Shard(Part(file, "", "full", in_card_layout=False))), _RECORDS_TRIED)
     good = (checked for _, _, checked in tried if isinstance(checked, Checked))
     return list(islice(good, count))
 

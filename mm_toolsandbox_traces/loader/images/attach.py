@@ -53,7 +53,7 @@ def attach(dataset: Any, image_files: ImageFiles | None) -> Any:
         _check_columns(dataset.column_names)
     if isinstance(dataset, datasets.IterableDataset):
         return _attach_to_stream(dataset, image_files)
-    return _attach_to_table(dataset, image_files)
+    return _attach_to_dataset(dataset, image_files)
 
 
 def _check_columns(names: list[str]) -> None:
@@ -63,7 +63,7 @@ def _check_columns(names: list[str]) -> None:
         raise UsageError("There is a column 'images' already. Drop it first: remove_columns('images').")
 
 
-def _attach_to_table(dataset: Any, image_files: ImageFiles) -> Any:
+def _attach_to_dataset(dataset: Any, image_files: ImageFiles) -> Any:
     """Add `images` to a `Dataset`. The files of all rows are looked up at once."""
     cells = dataset.with_format("arrow", columns=["image"])[:]["image"].to_pylist()
     rows = dataset.with_format(None, columns=[name for name in _COLUMNS_ON_IMAGES if name in dataset.column_names])

@@ -36,13 +36,15 @@ class FilelessImages:
         self._absent: dict[str, _Origin] = {}
 
     def among(self, paths: Sequence[str], get_row: Callable[[], Mapping[str, Any]]) -> list[str]:
-        """Return those of a row's paths that have no file. The row is asked for only if a new path is not found."""
+        """Return those of a row's paths that have no file. The row is asked for only if a path is not found."""
         self._absent.pop(NO_FILE, None)  # it stands for another image in each row
-        new = [path for path in paths if path not in self._found and path not in self._absent]
+        new = [path for path in paths if path not in self._found and self._absent.get(path) != "user"]
         self._found.update(filter(self._exists, new))
         if not self._found.issuperset(new):
             origins = _origins(get_row())
-            self._absent |= {path: origins.get(path, "user") for path in new if path not in self._found}
+            for path in (path for path in new if path not in self._found):
+                if origins.get(path) == "user" or path not in self._absent:
+                    self._absent[path] = origins.get(path, "user")
         return [path for path in paths if self._absent.get(path) in self._origins_without_file]
 
     def in_trace(self, trace: Trace) -> list[str]:

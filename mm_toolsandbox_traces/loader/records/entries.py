@@ -45,7 +45,7 @@ class Entry:
     """None for a problem of the whole file. In Parquet, the row's number."""
     id: str | None = None
     row: Row | None = None
-    """The record as it is stored. None for a bad one."""
+    """The record's row, before any cut into steps. None for a bad one."""
     size: int = 0
     """The record's bytes, which none of its rows much exceeds."""
     checked: Checked | None = None
@@ -84,7 +84,7 @@ def scan(shard: Shard) -> Iterator[Entry]:
         yield from _scan_parquet(shard)
         return
     count = 0
-    for line, size, checked in check_records(shard):
+    for line, size, checked in read_records(shard):
         if isinstance(checked, Rejected):
             faults = [Finding(fault.path, fault.message) for fault in checked.faults]
             yield Entry(shard, line, checked.id).with_problems("error", faults)
@@ -96,7 +96,7 @@ def scan(shard: Shard) -> Iterator[Entry]:
         yield Entry(shard, None, problems=(Problem("warning", message, shard.part.file.name),))
 
 
-def check_records(shard: Shard) -> Iterator[tuple[int, int, Checked | Rejected]]:
+def read_records(shard: Shard) -> Iterator[tuple[int, int, Checked | Rejected]]:
     """Yield the line and the size of each record, and what its check gave."""
     kind = _schema_kind(shard.part)
     last = NOTHING
@@ -106,7 +106,7 @@ def check_records(shard: Shard) -> Iterator[tuple[int, int, Checked | Rejected]]
             if isinstance(data, RecordFault):
                 raise data
             decoded = decode(data, last)
-            earlier = read_record(decoded, kind, earlier, was_run=shard.part.in_dataset)
+            earlier = read_record(decoded, kind, earlier, was_run=shard.part.in_card_layout)
         except RecordFault as fault:
             yield line, 0, Rejected([fault])
         except Rejected as rejected:
@@ -151,7 +151,7 @@ def _misplaced_images(row: Row, placeholders: int) -> str | None:
 
 
 def _schema_kind(part: Part) -> Kind:
-    if not part.in_dataset:
+    if not part.in_card_layout:
         return "step" if part.grain == "per_step" else "record"
     return "dataset_step" if part.grain == "per_step" else "dataset_record"
 
@@ -161,7 +161,7 @@ def _entry(shard: Shard, number: int, line: int, size: int, checked: Checked) ->
     part = shard.part
     row = checked.row
     is_step = part.grain == "per_step"
-    if checked.is_saved and not part.in_dataset and is_step != (checked.stated_step is not None):
+    if checked.is_saved and not part.in_card_layout and is_step != (checked.stated_step is not None):
         message = "The rows are partly whole runs and partly steps. Give one kind: filter on `step`."
         return Entry(shard, line, row["id"]).with_problems("error", [Finding("$.step", message)])
     if row["id"] is None:
@@ -180,7 +180,7 @@ def _images_by_run(part: Part) -> ImagesByRun:
     """Count the images of each run of a per-step file, in the model's full file if there is one. It is done once."""
     if "images_by_run" not in part.memo:
         whole = replace(part, file=part.whole_runs, grain="full") if part.whole_runs else part
-        records = (checked for _, _, checked in check_records(Shard(whole)) if isinstance(checked, Checked))
+        records = (checked for _, _, checked in read_records(Shard(whole)) if isinstance(checked, Checked))
         part.memo["images_by_run"] = count_images_by_run(records)
     counts: ImagesByRun = part.memo["images_by_run"]
     return counts
@@ -208,11 +208,11 @@ def _warnings(checked: Checked, row: Row, part: Part) -> list[Finding]:
     is_step = part.grain == "per_step"
     steps = len(checked.step_ends)
     found = checked.warnings + _image_warnings(row, checked.placeholders)
-    if part.in_dataset and row["model"] not in (part.model, part.stated_model):
+    if part.in_card_layout and row["model"] not in (part.model, part.stated_model):
         advice = "Configs and verdicts follow the file's name. Rename the file."
         message = f"The record says {row['model']!r} and the file's name says {part.model!r}. {advice}"
         found.append(Finding("$.meta.model", message, "the model of a file"))
-    if part.in_dataset and not is_step and row["id"].endswith(step_id("", steps - 1)):
+    if part.in_card_layout and not is_step and row["id"].endswith(step_id("", steps - 1)):
         message = "It is named like a per-step row, and is read as a whole run. Move the file to data/per_step/."
         found.append(Finding("$.id", message))
     stated = row["meta"]["n_steps"]

@@ -104,7 +104,8 @@ def read_record(decoded: Decoded, kind: Kind, earlier: Checked | None = None, *,
     """Check a record against the schema, and make its row. Raises `Rejected`.
 
     A per-step row repeats nearly all of the row above it. Give that one as `earlier`, and what the decoder found
-    repeated is not read again. The result is the same without it. `was_run` is as in `respell`.
+    repeated is not read again. The result is the same without it. `was_run` says that a harness wrote the
+    record, so a `<tool_call>` without a result is the model's mistake, and stays text.
     """
     if not isinstance(decoded.record, dict):
         raise Rejected(check(decoded.record, kind))
@@ -134,9 +135,7 @@ def _read(decoded: Decoded, kind: Kind, earlier: Checked | None, was_run: bool) 
         known_turns = decoded.repeated[key]
 
     tools = [] if tools_text else _tool_list(record)
-    whole = record | {"tools": tools} if "tools" in record else record
-    if check(whole | {key: record[key][known_turns:]} if known_turns else whole, kind):
-        raise Rejected(check(whole, kind), record)  # in the whole record, each fault has its true path
+    _check_schema(record | {"tools": tools} if "tools" in record else record, kind, key, known_turns)
     tools_text = tools_text or _tools_text(decoded, record.get("tools"), tools or [], has_own_tools)
 
     untrained: list[int] = []
@@ -184,6 +183,15 @@ def _read(decoded: Decoded, kind: Kind, earlier: Checked | None, was_run: bool) 
     )
     checked.row["extra"] = checked.extra_text(len(dialogue.flat_turns))
     return checked
+
+
+def _check_schema(record: dict[str, Any], kind: Kind, key: str, known_turns: int) -> None:
+    """Check the record without the turns that are known to be sound. Raises `Rejected`."""
+    new_part = record | {key: record[key][known_turns:]} if known_turns else record
+    if check(new_part, kind):
+        faults = check(record, kind)  # in the whole record, each fault has its true path
+        if faults:
+            raise Rejected(faults, record)
 
 
 def _row(record: dict[str, Any], turns: _Turns, tools_text: str) -> Row:

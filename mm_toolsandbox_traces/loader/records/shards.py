@@ -35,7 +35,7 @@ class Shard:
         """Yield the records of the slice, with its first line counted as line 1."""
         with self.part.file.open() as stream:
             if self.count == 1:
-                read_whole = frames if self.part.in_dataset else chat_frames
+                read_whole = frames if self.part.in_card_layout else chat_frames
                 yield from read_whole(stream)
                 return
             start, end = self.bounds(self.part.file.size)

@@ -23,7 +23,7 @@ class Part:
     model: str
     grain: Grain
     """What a record of the file is."""
-    in_dataset: bool
+    in_card_layout: bool
     """False for a lone file, whose records need no `meta`."""
     derive_steps: bool = False
     """True where per-step rows are to be made from a file of whole runs."""
@@ -143,20 +143,20 @@ def run_parts(source: Source) -> list[Part]:
     return [part for part in stored_parts(source) if part.grain == "full" or part.model not in source.traces["full"]]
 
 
-def table_splits(name: str) -> dict[str, str]:
-    """Return the table behind each split of a table config."""
+def config_splits(name: str) -> dict[str, str]:
+    """Return the splits of a config, each with the name of what it holds."""
     if name == "index":
         return {table: table for table in TABLES}
     return {"train": name}
 
 
 def _stored_part(source: Source, file: File, model: str, grain: Grain) -> Part:
-    in_dataset = not source.is_lone_file
+    in_card_layout = not source.is_lone_file
     if grain == "full":
-        return Part(file, model, grain, in_dataset)
+        return Part(file, model, grain, in_card_layout)
     full_files = source.traces["full"].get(model)
     whole_runs = full_files[0] if full_files else None
     stated_model = None
     if model in source.joined:
         _, stated_model = source.joined[model]
-    return Part(file, model, grain, in_dataset, whole_runs=whole_runs, stated_model=stated_model)
+    return Part(file, model, grain, in_card_layout, whole_runs=whole_runs, stated_model=stated_model)

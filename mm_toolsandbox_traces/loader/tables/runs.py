@@ -201,7 +201,7 @@ def _fingerprint(row: Row) -> _Fingerprint:
 def _verdict(entry: Entry, row: Row, name: str) -> Verdict:
     """In a dataset the file names the model. A lone file's record may lack any of `meta`."""
     part = entry.shard.part
-    stated_model = None if part.in_dataset else row["model"]
+    stated_model = None if part.in_card_layout else row["model"]
     return Verdict(
         scenario=scenario_of(row),
         model=stated_model or part.model,

@@ -165,3 +165,9 @@ def test_where_the_placeholder_is_unclear_the_run_is_left_out(images, tmp_path):
     source = write_dataset(tmp_path / "in", [run(["a.png"]), record("s2", "teacher")])
     with pytest.warns(mmts.TraceWarning, match="Left out 1 run.*1 image but 3 placeholders"):
         assert [row["scenario"] for row in mmts.training_set(source, image_dir=images)] == ["s2"]
+
+
+def test_a_missing_image_of_the_user_is_an_error_even_if_a_tool_showed_it_first(images, tmp_path):
+    runs = [run(["a.png", "gone.png", "b.png"]), run(["gone.png", "a.png", "b.png"]) | {"id": "second"}]
+    with pytest.raises(mmts.TraceError, match=r"gone\.png"):
+        mmts.load_dataset(write_dataset(tmp_path / "in", runs), image_dir=images)

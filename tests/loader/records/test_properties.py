@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from mm_toolsandbox_traces import Trace
 from mm_toolsandbox_traces.loader.records.arrow import batches, trace_schema
 from mm_toolsandbox_traces.loader.records.decoding import decode
-from mm_toolsandbox_traces.loader.records.entries import check_records, scan
+from mm_toolsandbox_traces.loader.records.entries import read_records, scan
 from mm_toolsandbox_traces.loader.records.rows import Rejected, read_record
 from mm_toolsandbox_traces.loader.records.schema import load_schema, passes_quickly
 from mm_toolsandbox_traces.loader.records.shards import split
@@ -123,8 +123,8 @@ def test_reusing_the_last_record_changes_no_result(values):
             return rejected
 
     frames = [(1, json.dumps(value).encode()) for value in values]
-    shard = SimpleNamespace(part=SimpleNamespace(in_dataset=False, grain="full"), frames=lambda: frames)
-    assert [outcome(checked) for _, _, checked in check_records(shard)] == [outcome(alone(each)) for each in values]
+    shard = SimpleNamespace(part=SimpleNamespace(in_card_layout=False, grain="full"), frames=lambda: frames)
+    assert [outcome(checked) for _, _, checked in read_records(shard)] == [outcome(alone(each)) for each in values]
 
 
 @given(records(), st.sampled_from(["record", "dataset_record"]))

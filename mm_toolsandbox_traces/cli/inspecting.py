@@ -61,7 +61,7 @@ def show(
 ) -> None:
     """Print one run or step.
 
-    Bad records elsewhere in the source are always skipped.
+    Bad records elsewhere in the source are skipped, whatever --on-error says.
     """
     opened = source_named(source, revision)
     with working("Searching"):

@@ -57,7 +57,7 @@ def export(
 ) -> Manifest:
     """Write a training set for a trainer, or runs for a viewer. Returns what `manifest.json` holds.
 
-    The defaults below are those of a training set. `mmdu`, `atif` and `hub-traces` take every run, as it is stored.
+    A training set has the teachers' passed runs. `mmdu`, `atif` and `hub-traces` take every run, as it is stored.
 
     Args:
         source: As in `load_dataset`, or a loaded `Dataset`. `student`, `image_dir`, `revision` and `token` are as

@@ -80,7 +80,7 @@ def replay(
     A checkpoint is asked for the steps that its export held out, and for none that it was trained on.
     With `url`, the traces and their images go to that server, and the key comes from `MMTS_API_KEY`. Without it, the
     model runs here, and each line also has the likelihood of the recorded reply.
-    The arguments that are not listed here are those of `export`.
+    It shares most of its arguments with `export`.
 
     Args:
         url: An OpenAI-compatible server, such as `http://localhost:8000/v1`.

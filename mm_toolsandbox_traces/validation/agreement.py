@@ -11,6 +11,16 @@ from ..trace.problems import Problem, counted
 _UPDATE = "The records count. Bring the table up to date."
 
 
+def run_disagreements(index: Index, table: Table) -> list[Problem]:
+    """Return a warning wherever the table `runs` or `results` disagrees with the records, or lacks a whole model."""
+    join = index.join(table)
+    unlisted = [verdict for verdict in index.recorded if verdict.key not in join.rows]
+    if unlisted and not join.warnings:
+        message = f"It has no row for {counted(len(unlisted), 'run')}, such as {unlisted[0].id}. {_UPDATE}"
+        return [Problem("warning", message, table.file)]
+    return join.warnings
+
+
 def scenario_disagreements(index: Index, table: Table) -> Iterator[Problem]:
     """Yield a warning wherever the table `scenarios` disagrees with the verdicts, or lacks a scenario."""
     scenario_column = table.key("scenario")

@@ -16,7 +16,7 @@ from ..trace.addresses import address_fault
 from ..trace.problems import FILELESS_IMAGE, OnError, Problem, TraceError, one_for_each_cause
 from ..trace.trace import CANNOT_EXPORT, Row
 from ..trace.turns import NO_FILE, run_id, step_id
-from .agreement import bucket_disagreements, scenario_disagreements
+from .agreement import bucket_disagreements, run_disagreements, scenario_disagreements
 from .images import ImageCheck
 from .per_step import StepCheck
 
@@ -191,4 +191,4 @@ def _disagreements(index: Index, name: str) -> Iterable[Problem]:
         return ()
     if name == "scenarios":
         return scenario_disagreements(index, table)
-    return index.join(table).warnings
+    return run_disagreements(index, table)

@@ -14,26 +14,29 @@ HEAD = """\
 
 This page is made from the help of each command, which `mmts COMMAND --help` prints. Wherever a command takes a source,
 the word `sample` stands for the bundled, invented sample. `python -m mm_toolsandbox_traces` is the same as `mmts`.
+A flag that several commands share is explained at the first, and only named at the others.
 """
 
 
 def page() -> str:
     group: Any = typer.main.get_command(make_app())
-    return "\n".join([HEAD, *(_section(name, command) for name, command in group.commands.items())])
+    explained: set[tuple[str, str]] = set()
+    return "\n".join([HEAD, *(_section(name, command, explained) for name, command in group.commands.items())])
 
 
-def _section(name: str, command: Any) -> str:
+def _section(name: str, command: Any, explained: set[tuple[str, str]]) -> str:
+    """Write one command. `explained` holds the entries of the earlier commands, and gains this one's."""
     context = command.make_context(name, [], resilient_parsing=True)
     usage = " ".join(["mmts", name, *command.collect_usage_pieces(context)])
-    table = ["| Group | Argument or flag | Meaning |", "|---|---|---|"]
-    for heading, entries in command.sections(context).items():
-        if heading != "Help":
-            for number, (typed, meaning) in enumerate(entries):
-                table.append(f"| {'' if number else heading} | `{_with_choices(typed)}` | {meaning} |")
-    parts = [f"## `mmts {name}`", f"`{usage}`", inspect.cleandoc(command.help), "\n".join(table)]
-    return "\n\n".join([*parts, f"Example: `{EXAMPLES[name]}`"]) + "\n"
+    entries = [entry for heading, group in command.sections(context).items() if heading != "Help" for entry in group]
+    own = [f"- `{_with_choices(typed)}`: {meaning}" for typed, meaning in entries if (typed, meaning) not in explained]
+    shared = [f"`{typed.split()[0]}`" for typed, meaning in entries if (typed, meaning) in explained]
+    explained.update(entries)
+    parts = [f"## `mmts {name}`", f"`{usage}`", inspect.cleandoc(command.help), "\n".join(own)]
+    parts += [f"As above: {', '.join(shared)}." * bool(shared), f"Example: `{EXAMPLES[name]}`"]
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _with_choices(typed: str) -> str:
-    """Write a choice such as `<raise|skip>` without the bar, which would end a table's cell."""
+    """Write a choice such as `<raise|skip>` as `raise/skip`."""
     return re.sub(r"[<\[](\w+)\|(\w+)[>\]]", r"\1/\2", typed)

@@ -13,7 +13,9 @@ HEAD = """\
 
 This page lists the names of `import mm_toolsandbox_traces as mmts`, and is made from their docstrings.
 `SAMPLE` and `SAMPLE_IMAGES` are the folders of the bundled, invented sample and of its images.
+The keywords of `export` and `replay` are [their commands' flags](commands.md), and `help()` describes each.
 """
+_AS_THEIR_FLAGS = ("export", "replay")
 
 
 def page() -> str:
@@ -27,7 +29,8 @@ def _section(name: str, value: object) -> str:
     if inspect.isfunction(value) or ("__init__" in vars(value) and not dataclasses.is_dataclass(value)):
         parts.append(f"```\n{_signature(name, value)}\n```")
     assert value.__doc__ and not value.__doc__.startswith(f"{name}("), f"{name} has no docstring"
-    parts.append(_markdown(inspect.cleandoc(value.__doc__)))
+    text = inspect.cleandoc(value.__doc__)
+    parts.append(_markdown(text.partition("\n\nArgs:")[0] if name in _AS_THEIR_FLAGS else text))
     if dataclasses.is_dataclass(value):
         parts.append("\n".join(_members(value)))
     return "\n\n".join(parts) + "\n"
@@ -51,4 +54,5 @@ def _members(kind: type) -> list[str]:
     for name, member in vars(kind).items():
         if not name.startswith("_") and (isinstance(member, property | classmethod) or inspect.isfunction(member)):
             said[name if isinstance(member, property) else f"{name}()"] = " ".join((member.__doc__ or "").split())
-    return [f"- `{name}`: {text}" if text else f"- `{name}`" for name, text in said.items()]
+    plain = ", ".join(f"`{name}`" for name, text in said.items() if not text)
+    return [f"- {plain}"] * bool(plain) + [f"- `{name}`: {text}" for name, text in said.items() if text]

@@ -263,3 +263,8 @@ def test_strata_under_the_cards_own_titles_need_no_second_file(source):
     folder = source(runs("+"), scenarios=["scenario,Data,challenge,arrival", "s1,docvqa,none,late"])
     (folder / "index/scenarios.json").write_text('{"scenarios": ["s1"], "strata": {"dataset_type": {"docvqa": 1}}}')
     assert list(mmts.stats(folder)["breakdowns"]["dataset_type"]) == ["docvqa"]
+
+
+def test_validate_names_a_table_that_lacks_every_row(source):
+    (problem,) = mmts.validate(source(runs("+-"), runs=[HEADER])).problems
+    assert "no row for 2 runs" in problem.message

@@ -1,5 +1,6 @@
 import errno
 import os
+import shutil
 import sys
 from subprocess import PIPE, Popen
 from types import SimpleNamespace
@@ -145,3 +146,13 @@ def test_nothing_is_deleted_or_written_through_a_link(tmp_path):
         write(tmp_path / "out", {"data/a": "2"})
     write(tmp_path / "out", {})
     assert read(tmp_path / "copy") == {"a": "1"}
+
+
+def test_an_unfinished_folder_that_lost_its_new_files_never_passes_for_whole(tmp_path, monkeypatch):
+    write(tmp_path, {"a": "1"})
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(shutil, "move", lambda *_: 1 / 0)
+        write(tmp_path, {"a": "2"})
+    shutil.rmtree(tmp_path / ".mmts-work")
+    with pytest.raises(mmts.TraceError, match="is unfinished"):
+        write(tmp_path, {"a": "3"})

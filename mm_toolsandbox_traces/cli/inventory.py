@@ -12,7 +12,7 @@ from ..loader.sources.configs import STEP_TABLES, TABLE_CONFIGS, config_names, c
 from ..loader.sources.source import GRAINS, Source
 from ..loader.tables.corpus import Corpus
 from ..loader.tables.runs import Run
-from ..trace.problems import RecordFault, TraceError, UsageError, announce
+from ..trace.problems import TraceError, UsageError, announce
 from ..trace.trace import Row
 
 _IDS_SUGGESTED = 3
@@ -60,9 +60,7 @@ def take_inventory(corpus: Corpus, image_dir: str | os.PathLike[str] | None) -> 
     images = {dataset: len(paths) for dataset, paths in paths_by_dataset.items()}
     missing = None
     if folders is not None:
-        missing = {
-            dataset: sum(_is_missing(folders, path) for path in paths) for dataset, paths in paths_by_dataset.items()
-        }
+        missing = {name: len(paths) - len(folders.look_up(paths).found) for name, paths in paths_by_dataset.items()}
     return Inventory(configs, images, missing)
 
 
@@ -98,13 +96,6 @@ def _rows_by_split(corpus: Corpus, config: str, contents: _Contents) -> dict[str
         else:
             rows += contents.records[part.file.name]
     return {"train": rows}
-
-
-def _is_missing(folders: ImageFolders, path: str) -> bool:
-    try:
-        return folders.find(path) is None
-    except RecordFault:
-        return True
 
 
 def find_row(source: Source, name: str) -> Row:

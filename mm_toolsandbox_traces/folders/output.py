@@ -92,6 +92,8 @@ def atomic_folder(out: str | os.PathLike[str], kind: str, *, update: bool = Fals
     with exclusive_folder(staging.parent):
         previous = previous_stamp(target, kind)
         if previous and previous.unfinished is not msgspec.UNSET:
+            if not staging.exists():
+                raise TraceError(f"{target} is unfinished, and has lost its {_WORK_FOLDER}. Name a new folder.")
             _move_in(previous, staging, target, update=update)
         output = Output(target, staging, previous)
         shutil.rmtree(staging, ignore_errors=True)
@@ -198,7 +200,6 @@ def _move_in(stamp: Stamp, staging: Path, target: Path, *, update: bool) -> None
 
 
 def _put_stamp(stamp: Stamp, staging: Path, target: Path) -> None:
-    staging.mkdir(exist_ok=True)
     (staging / STAMP_NAME).write_bytes(stamp_bytes(stamp))
     (staging / STAMP_NAME).replace(target / STAMP_NAME)
 

@@ -15,7 +15,7 @@ from ..loader.images.folders import ImageFolders
 from ..loader.sources.source import Source
 from ..loader.tables.runs import Run, first_changed, history_digests
 from ..trace.jsontext import dumps
-from ..trace.problems import RecordFault, UsageError
+from ..trace.problems import UsageError
 from ..trace.trace import Trace
 from ..trace.turns import step_id
 from ..training.steps.plan import PlannedRun
@@ -80,15 +80,8 @@ def is_same_source(settings: Mapping[str, object], source: Source) -> bool:
 
 def image_digests(paths: Iterable[str], folders: ImageFolders) -> dict[str, str]:
     """Hash each image that is found. One that a record holds itself is part of its run."""
-    digests = {}
-    for path in paths:
-        try:
-            file = None if path.startswith("data:") else folders.find(path)
-        except RecordFault:
-            continue
-        if file is not None:
-            digests[path] = LocalFile.at(file).digest()
-    return digests
+    found = folders.look_up(path for path in paths if not path.startswith("data:")).found
+    return {path: LocalFile.at(file).digest() for path, file in found.items()}
 
 
 def _step_digests(run: str, trace: Trace) -> dict[str, str]:

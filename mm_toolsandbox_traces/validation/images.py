@@ -38,15 +38,16 @@ class ImageCheck:
         if self._folders is None:
             return
         fileless = self._fileless.difference(self._fileless_images.doubtful())
+        lookup = self._folders.look_up(self._first_uses)
         for path, first_use in self._first_uses.items():
             if path in fileless:
                 message = f"{HAS_NO_FILE}: {path[:200]}. A training set keeps the steps before it."
                 yield replace(first_use, severity="warning", message=message, cause=FILELESS_IMAGE)
-                continue
-            try:
-                file = self._folders.find(path)
-                if file is None:
-                    raise RecordFault(f"The image {path} is missing. {HOW_TO_GET}")
-                check_image(file, decode=True)
-            except RecordFault as fault:
-                yield replace(first_use, message=fault.message)
+            elif path not in lookup.found:
+                message = lookup.refused.get(path, f"The image {path} is missing. {HOW_TO_GET}")
+                yield replace(first_use, message=message)
+            else:
+                try:
+                    check_image(lookup.found[path], decode=True)
+                except RecordFault as fault:
+                    yield replace(first_use, message=fault.message)

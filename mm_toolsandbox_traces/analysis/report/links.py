@@ -95,11 +95,13 @@ class ImageLinks:
 
     def _look_up(self, folders: ImageFolders, path: str) -> str | None:
         """Find the image's URL, or note why it has none."""
+        found, missing, refused = folders.look_up([path])
+        self._missing.update(missing)
+        self._refusals |= refused
+        file = found.get(path)
+        if file is None:
+            return None
         try:
-            file = folders.find(path)
-            if file is None:
-                self._missing.add(path)
-                return None
             if file not in self._url_by_file:
                 self._url_by_file[file] = self._link_or_copy(file)
         except RecordFault as fault:

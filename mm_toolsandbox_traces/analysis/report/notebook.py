@@ -102,17 +102,11 @@ def _file_urls(trace: Trace, image_dir: str | os.PathLike[str] | None) -> list[s
     folders = ImageFolders.of(image_dir)
     fileless = FilelessImages(folders, is_complete=True).in_trace(trace)
     urls: dict[str, str] = {}
-    missing = []
-    faults = []
-    for path in dict.fromkeys(trace.images):
-        if path in fileless:
-            continue
+    found, missing, refused = folders.look_up(path for path in trace.images if path not in fileless)
+    faults = list(refused.values())
+    for path, file in found.items():
         try:
-            file = folders.find(path)
-            if file is None:
-                missing.append(path)
-            else:
-                urls[path] = _data_url(shrink(file, _IMAGE_SIDE))
+            urls[path] = _data_url(shrink(file, _IMAGE_SIDE))
         except RecordFault as fault:
             faults.append(fault.message)
     if missing and image_dir is not None:

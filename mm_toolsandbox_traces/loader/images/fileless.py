@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 from ...trace.addresses import address_fault
 from ...trace.dialogue import FlatTurn, flatten
-from ...trace.problems import RecordFault
 from ...trace.trace import Trace
 from ...trace.turns import IMAGE_MARKER, NO_FILE
 from .folders import ImageFolders
@@ -39,7 +38,7 @@ class FilelessImages:
         """Return those of a row's paths that have no file. The row is asked for only if a path is not found."""
         self._absent.pop(NO_FILE, None)  # it stands for another image in each row
         new = [path for path in paths if path not in self._found and self._absent.get(path) != "user"]
-        self._found.update(filter(self._exists, new))
+        self._found.update(self._folders.look_up(new).found)
         if not self._found.issuperset(new):
             origins = _origins(get_row())
             for path in (path for path in new if path not in self._found):
@@ -55,12 +54,6 @@ class FilelessImages:
         if self._found or "returned" not in self._origins_without_file:
             return []
         return [path for path, origin in self._absent.items() if origin == "returned"]
-
-    def _exists(self, path: str) -> bool:
-        try:
-            return self._folders.find(path) is not None
-        except RecordFault:
-            return False
 
 
 def _origins(row: Mapping[str, Any]) -> dict[str, _Origin]:

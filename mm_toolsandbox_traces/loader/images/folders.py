@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ...folders.files import LocalFile, holds, write_whole
 from ...trace.addresses import embedded_image, relative_path, shown_address
-from ...trace.problems import UsageError, counted
+from ...trace.problems import RecordFault, UsageError, counted
 from ..sources.dataset import SavedDataset
 from .copies import copies_folder
 
@@ -15,6 +16,15 @@ HOW_TO_GET = (
     "The images are not part of the traces. Run `download_images.py` in a checkout of MM-ToolSandbox, and give "
     "its data/ folder as image_dir (--image-dir)."
 )
+
+
+class Lookup(NamedTuple):
+    """What became of some paths."""
+
+    found: dict[str, Path]
+    missing: list[str]
+    refused: dict[str, str]
+    """With the reason, such as that the path leaves its folder."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +51,22 @@ class ImageFolders:
             roots = [root.resolve(), root.resolve() / "data", *roots]
         return cls(tuple(dict.fromkeys(roots)), cache_dir=cache_dir)
 
-    def find(self, path: str) -> Path | None:
+    def look_up(self, paths: Iterable[str]) -> Lookup:
+        """Find the file behind each distinct path."""
+        lookup = Lookup({}, [], {})
+        for path in dict.fromkeys(paths):
+            try:
+                file = self._find(path)
+            except RecordFault as fault:
+                lookup.refused[path] = fault.message
+                continue
+            if file is None:
+                lookup.missing.append(path)
+            else:
+                lookup.found[path] = file
+        return lookup
+
+    def _find(self, path: str) -> Path | None:
         """Return the file, or None if it is missing. Raises `RecordFault` if the path is refused."""
         if self.attached and path in self.attached.image_files:
             return self.attached.image_files[path]

@@ -53,19 +53,8 @@ class ImageFiles:
 
     def _find(self, paths: list[str]) -> dict[str, Path]:
         """Return each path's original file, or raise `TraceError` for all that are refused or missing."""
-        originals = {}
-        refused = []
-        missing = []
-        for path in paths:
-            try:
-                file = self.folders.find(path)
-            except RecordFault as fault:
-                refused.append(Problem("error", fault.message))
-                continue
-            if file is None:
-                missing.append(path)
-            else:
-                originals[path] = file
+        originals, missing, reasons = self.folders.look_up(paths)
+        refused = [Problem("error", reason) for reason in reasons.values()]
         if missing:
             message = self.folders.missing_message(missing)
             if refused:
@@ -159,11 +148,10 @@ class ImagePaths:
             raise TraceError(self.files.folders.missing_message(missing))
 
     def _look_up(self, paths: list[str]) -> None:
-        try:
-            found = [path for path in paths if self.files.folders.find(path)]
-            absent = {path: relative_path(path) for path in paths if path not in found}
-        except RecordFault as fault:
-            raise TraceError(fault.message) from None
+        found, missing, refused = self.files.folders.look_up(paths)
+        if refused:
+            raise TraceError(next(iter(refused.values())))
+        absent = {path: relative_path(path) for path in missing}
         if absent and self._are_required and self._skips:
             raise TraceError(f"The image {next(iter(absent))} is missing. Fetch it.")
         self._written |= zip(found, map(str, self.files.files(found)), strict=True)

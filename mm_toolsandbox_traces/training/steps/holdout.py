@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from itertools import chain
 from typing import NamedTuple
@@ -11,7 +10,6 @@ from ...folders.files import LocalFile
 from ...loader.images.folders import ImageFolders
 from ...loader.tables.corpus import Corpus
 from ...loader.tables.holdout import check_scenarios, held_out, scenarios_of
-from ...trace.problems import RecordFault
 from ...trace.trace import Trace
 from ...trace.turns import IMAGE_ID_LABEL, IMAGE_MARKER, UserTurn, count_placeholders
 from .options import Options
@@ -78,8 +76,5 @@ def _opening(trace: Trace) -> _Opening | None:
 
 def _image_digest(path: str, folders: ImageFolders) -> str:
     """Hash an image's bytes. One that has no file goes by its path."""
-    with suppress(RecordFault):
-        file = folders.find(path)
-        if file:
-            return LocalFile.at(file).digest()
-    return path
+    file = folders.look_up([path]).found.get(path)
+    return LocalFile.at(file).digest() if file else path

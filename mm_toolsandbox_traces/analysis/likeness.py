@@ -21,7 +21,7 @@ _CALLS_IN_CODE = 0.75
 _MOST_IF_UNEQUAL = 0.95
 """The same words in another order can mean something else."""
 _REACH = 8
-"""How many calls of its tool a call may be from an unequal partner, so that many calls take no quadratic time."""
+"""How many calls of its kind a call may be from its partner, so that many calls take no quadratic time."""
 
 
 def likeness(wanted: Step, got: Step, tools: Sequence[Tool] = ()) -> float:
@@ -47,12 +47,12 @@ def _calls_likeness(wanted: Sequence[Call], got: Sequence[Call], tools: Sequence
 
 def _candidates(wanted: Sequence[Call], got: Sequence[Call]) -> list[tuple[int, int]]:
     """Return the places of the pairs that are worth comparing: calls of one tool, or equal ones, within reach."""
-    by_tool = _near([call.name for call in wanted], [call.name for call in got])
-    equal = _near(list(map(call_key, wanted)), list(map(call_key, got)))
+    by_tool = near_places([call.name for call in wanted], [call.name for call in got])
+    equal = near_places(list(map(call_key, wanted)), list(map(call_key, got)))
     return sorted({*by_tool, *equal})
 
 
-def _near(wanted: Sequence[Hashable], got: Sequence[Hashable]) -> Iterator[tuple[int, int]]:
+def near_places(wanted: Sequence[Hashable], got: Sequence[Hashable]) -> Iterator[tuple[int, int]]:
     """Pair the n-th place of each key on one side with its places near the n-th on the other."""
     places = defaultdict(list)
     for right, key in enumerate(got):

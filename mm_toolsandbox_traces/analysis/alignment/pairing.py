@@ -1,16 +1,12 @@
 """Pair the calls of two runs: those that are the same, and those that take each other's place."""
 
-from collections import defaultdict
 from typing import Any
 
-from ..likeness import call_likeness, is_rewording
+from ..likeness import call_likeness, is_rewording, near_places
 from .prepared import Action, PreparedRun
 
 ActionPair = tuple[Action, Action]
 """A call of the left run, and one of the right run."""
-
-_REACH = 8
-"""How many calls of its tool a call may be from its counterpart, so that long runs do not take quadratic time."""
 
 
 def same_calls(left: PreparedRun, right: PreparedRun) -> list[ActionPair]:
@@ -33,22 +29,9 @@ def same_calls(left: PreparedRun, right: PreparedRun) -> list[ActionPair]:
 
 
 def calls_of_one_tool(left_calls: list[Action], right_calls: list[Action]) -> list[ActionPair]:
-    """Pair each left call with every right call of the same tool that is within `_REACH` of it."""
-    right_by_tool: dict[str, list[Action]] = defaultdict(list)
-    for right in right_calls:
-        right_by_tool[right.call.name].append(right)
-
-    pairs: list[ActionPair] = []
-    calls_so_far = dict.fromkeys(right_by_tool, 0)
-    for left in left_calls:
-        tool = left.call.name
-        if tool not in right_by_tool:
-            continue
-        start = max(0, calls_so_far[tool] - _REACH)
-        end = calls_so_far[tool] + _REACH + 1
-        pairs += [(left, right) for right in right_by_tool[tool][start:end]]
-        calls_so_far[tool] += 1
-    return pairs
+    """Pair each left call with every right call of the same tool that is within reach of it."""
+    places = near_places([left.call.name for left in left_calls], [right.call.name for right in right_calls])
+    return [(left_calls[left], right_calls[right]) for left, right in places]
 
 
 def choose_counterparts(candidates: list[ActionPair], level: set[tuple[int | None, int | None]]) -> list[ActionPair]:

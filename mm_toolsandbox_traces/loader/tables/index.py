@@ -78,11 +78,9 @@ class Index:
             return self.recorded
         joined = join(runs, self.recorded)
         self.problems += joined.warnings
-        recorded = {verdict.key for verdict in self.recorded}
         crashed = [
             Verdict(*key, passed=False, error=row_error(runs.rows[number]), file=runs.file, line=runs.line(number))
-            for key, number in joined.rows.items()
-            if key not in recorded
+            for key, number in joined.crashes.items()
         ]
         return self.recorded + crashed
 

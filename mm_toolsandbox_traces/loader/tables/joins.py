@@ -1,14 +1,14 @@
 """Match the rows of `runs` or `results` with the records, by scenario, model and repetition.
 
 A table may number the repetitions in another way, or be of another sweep. So if one row of a model disagrees with the
-records, none of that model's rows is used.
+records, none of that model's rows is shown beside a run. Its crashes still count, because that takes no numbering.
 """
 
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, count
 from typing import Any
 
 from ...trace.problems import Problem, counted
@@ -17,7 +17,6 @@ from .table import RUN_ID_SPELLINGS, Table
 from .verdicts import RunKey, Verdict, row_error, run_name
 
 _LETTERS_OR_DIGITS = r"[^\W\d_]+|\d+"  # qwen, 3, 5, 9 and b in qwen3.5-9b
-_NOT_USED = "neither shown beside a run nor counted as crashes"
 
 
 @dataclass
@@ -26,6 +25,8 @@ class Join:
 
     rows: dict[RunKey, int] = field(default_factory=dict)
     """The number of each run's row."""
+    crashes: dict[RunKey, int] = field(default_factory=dict)
+    """The number of the row of each run that has an error and no record."""
     warnings: list[Problem] = field(default_factory=list)
 
 
@@ -47,10 +48,10 @@ def join(table: Table, records: Sequence[Verdict], crashed: Collection[RunKey] =
                 warn(message, number, "repeated row")
             rows[key] = number
     if None in keys:
-        count = counted(keys.count(None), "row")
+        unclear = counted(keys.count(None), "row")
         advice = "Give each the scenario, model and rep of its record."
         warn(
-            f"It is not clear which run is meant in {count}, so they are {_NOT_USED}. {advice}",
+            f"It is not clear which run is meant in {unclear}, so they are not used. {advice}",
             keys.index(None),
             "no run",
         )
@@ -60,14 +61,27 @@ def join(table: Table, records: Sequence[Verdict], crashed: Collection[RunKey] =
         fault = _first_disagreement(table, rows, recorded, crashed)
         if fault:
             message, at = fault
-            warn(
-                f"{message}, so the rows of {model} are {_NOT_USED}. Bring the table up to date.",
-                at,
-                f"rows of {model}",
-            )
+            message += f", so the rows of {model} are not shown beside its runs. Bring the table up to date."
+            warn(message, at, f"rows of {model}")
+            if recorded:  # or else the name may be another spelling of a model that has records
+                found.crashes |= _crashes_by_count(table, rows, recorded)
         else:
             found.rows |= rows
+            found.crashes |= {key: number for key, number in rows.items() if key not in recorded}
     return found
+
+
+def _crashes_by_count(table: Table, rows: Mapping[RunKey, int], recorded: Collection[RunKey]) -> dict[RunKey, int]:
+    """Take as many of a scenario's rows with an error as it has more rows than records. Each gets a free repetition."""
+    spare = Counter(key.scenario for key in rows) - Counter(key.scenario for key in recorded)
+    crashes: dict[RunKey, int] = {}
+    for key, number in rows.items():
+        row = table.rows[number]
+        if spare[key.scenario] and row_error(row) and _cell(table, row, "pass") is not True:
+            spare[key.scenario] -= 1
+            keys = (key._replace(rep=rep) for rep in count())
+            crashes[next(free for free in keys if free not in recorded and free not in crashes)] = number
+    return crashes
 
 
 def _first_disagreement(

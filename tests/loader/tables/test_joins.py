@@ -1,5 +1,6 @@
 """A reason or figure beside a run is that run's. Only a doubtful join gives null and a warning."""
 
+import re
 import warnings
 
 import pytest
@@ -78,7 +79,7 @@ def test_rows_that_are_numbered_like_the_records(source, recorded, listed, shown
 )
 def test_rows_that_may_be_numbered_otherwise(source, recorded, listed):
     found, said = reasons(source(runs(recorded), results=[HEADER, *listed]))
-    assert set(found) == {None} and "the rows of qwen are neither shown" in said
+    assert set(found) == {None} and "the rows of qwen are not shown" in said
 
 
 def test_a_disagreement_reaches_only_its_model(source):
@@ -134,13 +135,13 @@ def test_how_a_row_names_its_run(source, ids, table, shown):
         (".--", ["0,,Timeout", "1,false,", "2,false,"], [0], False),
         ("--", ["2,,Timeout"], [2], False),
         ("---", ["1,false,", "2,false,", "3,false,Limit"], [], True),
-        ("--", ["1,false,", "2,false,", "3,,Timeout"], [], True),
-        (".--", ["1,,Timeout", "2,false,", "3,false,"], [], True),
+        ("--", ["1,false,", "2,false,", "3,,Timeout"], [2], True),
+        (".--", ["1,,Timeout", "2,false,", "3,false,"], [0], True),
         (".---", ["0,false,Limit", "1,false,", "2,false,"], [], True),
         ("-", ["0,false,", "1,,Timeout", "1,true,"], [], True),
     ],
 )
-def test_a_crash_counts_only_under_the_records_numbering(source, recorded, listed, crashed, warns):
+def test_a_crash_counts_however_the_table_numbers_its_runs(source, recorded, listed, crashed, warns):
     folder = source(runs(recorded), runs=["scenario,model,rep,pass,error", *(f"s1,qwen,{row}" for row in listed)])
     index = Corpus(open_source(folder)).index
     assert [verdict.rep for verdict in index.verdicts if verdict.error] == crashed
@@ -157,7 +158,7 @@ def test_the_report_of_a_build_shows_what_its_sources_does(source, tmp_path, sta
             page = runs_of(mmts.report(each, out=tmp_path / "report"), "s1")
             shown.append([(run["reason"], [name for name, _ in run["details"]]) for run in page.values()])
     assert shown[0] == shown[1] and shown[0][1][0] == (None if start else "run 1")
-    assert sum("neither shown" in str(each.message) for each in said) == 3 * start
+    assert sum("not shown" in str(each.message) for each in said) == 3 * start
 
 
 @pytest.mark.parametrize("dialect", ["card", "alternating"])
@@ -256,7 +257,7 @@ def test_a_name_that_is_not_sure_joins_nothing_and_says_so(source, models, lines
     folder = source([run for model in models for run in runs("+-+", model=model)], results=[HEADER, *lines])
     assert not any(run.reason for run in read(folder)[0])
     problems = [problem for problem in mmts.validate(folder).problems if problem.file]
-    assert problems and all("neither shown" in problem.message for problem in problems)
+    assert problems and all(re.search("not shown|not used", problem.message) for problem in problems)
 
 
 def test_strata_under_the_cards_own_titles_need_no_second_file(source):

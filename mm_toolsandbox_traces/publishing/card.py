@@ -2,20 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import jinja2
 import pyarrow as pa
 import yaml
 from huggingface_hub import DatasetCard, DatasetCardData
 
-from ..loader.sources.sample import SAMPLE_NOTICE
 from ..loader.sources.source import Source
 from ..loader.sources.terms import source_text, split_card, terms_of
 from ..loader.tables.index import Index
 from ..trace.problems import Problem, TraceError, printable
-from .guide import guide_sections
 from .patterns import pattern_of
 
 _SOURCE_CARD_HEADING = (
@@ -49,18 +48,18 @@ def card_text(source: Source, configs: list[CardConfig], index: Index) -> str:
         source_prose = after_heading.strip()
     metadata = _card_metadata(source_yaml, configs)
 
-    title = _escape_markdown(str(metadata["pretty_name"]))
-    sections = [f"# {title}"]
-    if source.is_invented:
-        sections.append(f"**{SAMPLE_NOTICE}**")
-    sections += guide_sections([config.name for config in configs])
-    sections += _config_sections(configs)
-    sections += _result_sections(index)
-    sections += ["## Terms and citations", terms_of(source)]
-    if source_prose:
-        sections += [_SOURCE_CARD_HEADING, source_prose]
-    prose = "\n\n".join(sections)
-    return str(DatasetCard(f"---\n{DatasetCardData(**metadata).to_yaml()}\n---\n\n{prose}\n"))
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), trim_blocks=True)
+    templates.filters["text"] = _escape_markdown
+    prose = templates.get_template("card.md.jinja").render(
+        title=str(metadata["pretty_name"]),
+        notice=source.notice,
+        configs={config.name: config for config in configs},
+        results=dict(_results(index)),
+        terms=terms_of(source),
+        source_card_heading=_SOURCE_CARD_HEADING,
+        source_card=source_prose,
+    )
+    return str(DatasetCard(f"---\n{DatasetCardData(**metadata).to_yaml()}\n---\n\n{prose}"))
 
 
 def _card_metadata(source_yaml: str, configs: list[CardConfig]) -> dict[str, Any]:
@@ -118,44 +117,11 @@ def _feature_type(arrow_type: pa.DataType) -> list[dict[str, Any]] | str:
     return str(arrow_type).replace("double", "float64")
 
 
-def _config_sections(configs: list[CardConfig]) -> list[str]:
-    rows = [(config.name, ", ".join(config.files), f"{config.rows:,}") for config in configs]
-    return ["## Configs", _markdown_table(("Config", "Splits", "Rows"), rows)]
-
-
-def _result_sections(index: Index) -> list[str]:
-    """Return a table of each model's results under its heading, or nothing if no run has a verdict."""
-    rows = []
-    for model, status_by_scenario in index.statuses.items():
-        of_model = [verdict for verdict in index.verdicts if verdict.model == model]
-        outcomes = [verdict.passed for verdict in of_model if verdict.passed is not None]
-        if outcomes:
-            rows.append(_result_cells(model, outcomes, status_by_scenario.values()))
-    if not rows:
-        return []
-    return [
-        "## Results",
-        "Computed from the verdicts. A scenario is stable if every repetition passes, and fails if none does.",
-        _markdown_table(("Model", "Pass rate", "Passing runs", "Stable / unstable / fail scenarios"), rows),
-    ]
-
-
-def _result_cells(model: str, outcomes: list[bool], statuses: Iterable[str]) -> list[str]:
-    """Return one model's row, from whether each of its runs passed and from the status of each scenario."""
-    passes = sum(outcomes)
-    scenarios = Counter(statuses)
-    rate = f"{passes / len(outcomes):.3f}"
-    if scenarios["pending"] or scenarios["no_data"]:
-        rate += " (partly run)"
-    steadiness = f"{scenarios['stable']} / {scenarios['unstable']} / {scenarios['fail']}"
-    return [model, rate, f"{passes} / {len(outcomes)}", steadiness]
-
-
-def _markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header)]
-    for row in rows:
-        lines.append([_escape_markdown(cell) for cell in row])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+def _results(index: Index) -> Iterator[tuple[str, tuple[list[bool], Counter[str]]]]:
+    """Yield each model with the verdicts of its judged runs, and its number of scenarios of each status."""
+    for model, statuses in index.statuses.items():
+        passes = [run.passed for run in index.verdicts if run.model == model and run.passed is not None]
+        yield model, (passes, Counter(statuses.values()))
 
 
 def _escape_markdown(text: str) -> str:

@@ -3,12 +3,10 @@ import os
 import shutil
 import sys
 from subprocess import PIPE, Popen
-from types import SimpleNamespace
 
 import pytest
 
 import mm_toolsandbox_traces as mmts
-from mm_toolsandbox_traces.folders import locking
 from mm_toolsandbox_traces.folders.output import atomic_folder, file_name
 
 
@@ -26,9 +24,7 @@ def read(folder):
     }
 
 
-@pytest.mark.parametrize("platform", ["linux", "win32"])
-def test_our_old_files_go_and_the_users_stay(tmp_path, monkeypatch, platform):
-    monkeypatch.setattr(locking, "sys", SimpleNamespace(platform=platform))
+def test_our_old_files_go_and_the_users_stay(tmp_path):
     out = tmp_path / "out"
     write(out, {"a": "1", "old/b": "1", "c": "1"})
     (out / "c").write_text("edited")
@@ -82,7 +78,6 @@ def test_any_text_becomes_a_distinct_file_name(tmp_path):
     assert len(read(tmp_path / "out")) == len(texts) and file_name(texts[0]) == texts[0]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="There the lock is in the folder for temporary files")
 def test_writers_take_turns_whatever_their_tmpdir(tmp_path):
     script = (
         "import sys\nfrom mm_toolsandbox_traces.folders.output import atomic_folder\n"
@@ -108,12 +103,9 @@ def test_writers_take_turns_whatever_their_tmpdir(tmp_path):
 
 def test_a_file_system_without_locks(tmp_path, monkeypatch):
     fcntl = pytest.importorskip("fcntl")
-    flock = fcntl.flock
 
     def refuse(file, operation):
-        if str(tmp_path) in str(getattr(file, "name", "")):
-            raise OSError(errno.ENOLCK, "No locks available")
-        flock(file, operation)
+        raise OSError(errno.ENOLCK, "No locks available")
 
     monkeypatch.setattr(fcntl, "flock", refuse)
     write(tmp_path / "out", {"a": "1"})

@@ -75,7 +75,7 @@ class RowBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
         """Write the rows, unless the cache has them whole. Raises `TraceError` unwrapped."""
         may_reuse = datasets.DownloadMode(options.get("download_mode") or _REUSE) == _REUSE
         uses_cache = output_dir is None and options.get("file_format") in (None, "arrow")
-        with cache.locked(self.cache_dir):
+        with cache.exclusively(self.cache_dir):
             problems = cache.saved_problems(self.cache_dir) if uses_cache and may_reuse else None
             if problems is None:
                 problems = self._write_rows(output_dir, options | {"download_mode": "reuse_cache_if_exists"})

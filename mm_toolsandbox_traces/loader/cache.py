@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,9 +10,9 @@ from tempfile import TemporaryDirectory
 import datasets
 import msgspec
 import xxhash
-from filelock import FileLock
 
 from ..folders.files import LocalFile
+from ..folders.locking import locked
 from ..trace.problems import Problem, UsageError
 from .records.entries import Entry, duplicate_ids
 from .records.schema import schema_folder
@@ -67,10 +68,9 @@ def _code_digest() -> str:
     return xxhash.xxh3_128_hexdigest(b"".join(path.read_bytes() for path in files))
 
 
-def locked(folder: str) -> FileLock:
-    """Return the lock that keeps other processes from a cache folder until its note is written."""
-    Path(folder).parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(f"{folder}.lock")
+def exclusively(folder: str) -> AbstractContextManager[object]:
+    """Keep other processes from a cache folder until its note is written."""
+    return locked(Path(f"{folder}.lock"))
 
 
 def shard_folder(folder: str) -> "TemporaryDirectory[str]":

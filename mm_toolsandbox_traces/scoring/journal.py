@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from ..folders.files import holds, write_whole
+from ..folders.locking import locked
 from ..folders.output import output_folder, previous_stamp
 from ..folders.stamp import FORMAT_VERSION, STAMP_NAME, Stamp, stamp_bytes
 from ..loader.records.lines import MAX_RECORD_BYTES, frames
@@ -20,7 +21,7 @@ from ..trace.jsontext import dumps, loads
 from ..trace.problems import Problem, RecordFault, TraceError, UsageError
 from ..training.steps.options import Options
 from .freshness import Asked
-from .predictions import FILE_NAME, Predictions, asked_in, read_predictions
+from .predictions import FILE_NAME, Predictions, read_predictions
 
 _FOLLOW_FROM_OTHERS = ("holdout", "seed")
 """The setting `holdout_scenarios` says what these two come to."""
@@ -63,29 +64,30 @@ def open_journal(
     """
     folder = output_folder(out)
     previous_stamp(folder, "replay")
-    folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
+        lock = locked(folder / ".lock", timeout=0)
     except Timeout:
         raise UsageError(f"Another replay is writing to {folder}. Wait for it, or name another folder.") from None
     with lock:
         path = folder / FILE_NAME
         stamp = previous_stamp(folder, "replay")
         settings = loads(dumps(settings))  # as the stamp gives them back, with lists for tuples
-        lines = _saved_lines(path) if stamp and path.exists() else []
-        if stamp and lines:
+        saved = b"".join(map(_encoded, _saved_lines(path))) if stamp and path.exists() else b""
+        if stamp and saved:
             _check_settings(stamp.details["settings"], settings, folder)
-            earlier = asked_in(stamp.details, path)
-            earlier.check_runs(asked, folder)
-            earlier.check_images(asked.images, folder)
-            _check_lacks_a_reply(lines, asked, settings["samples"], folder)
-            asked = earlier.merged(asked)
+            if not holds(path, saved):  # an editor may have saved it in a form to which no line can be added
+                write_whole(path, saved)
+            predictions = read_predictions(path)
+            _check_can_resume(predictions, asked, folder)
+            asked = predictions.asked.merged(asked)
+        else:
+            predictions = Predictions(path, {}, settings, asked)
+
         details = {"settings": settings, "invented": invented, **msgspec.structs.asdict(asked)}
         write_whole(folder / STAMP_NAME, stamp_bytes(Stamp("replay", FORMAT_VERSION, {}, details)))
-        plain = b"".join(map(_encoded, lines))
-        if not holds(path, plain):  # an editor may have saved it in a form to which no line can be added
-            write_whole(path, plain)
-        yield Journal(path, read_predictions(path))
+        if not saved:
+            write_whole(path, b"")
+        yield Journal(path, predictions)
 
 
 def _encoded(line: object) -> bytes:
@@ -119,9 +121,10 @@ def _is_half_a_line(data: bytes) -> bool:
     return False
 
 
-def _check_lacks_a_reply(lines: list[Any], asked: Asked, samples: int, folder: Path) -> None:
-    saved = {(str(line.get("id")), str(line.get("sample"))) for line in lines if isinstance(line, dict)}
-    if all((step, str(sample)) in saved for step in asked.steps for sample in range(samples or 1)):
+def _check_can_resume(earlier: Predictions, asked: Asked, folder: Path) -> None:
+    earlier.asked.check_runs(asked, folder)
+    earlier.asked.check_images(asked.images, folder)
+    if not any(map(earlier.missing_samples, asked.steps)):
         raise UsageError(
             f"{folder} already has a reply for each of these steps. Score it, or name a new folder (--out) to ask "
             "the model again."

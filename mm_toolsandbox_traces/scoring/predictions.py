@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -62,10 +62,9 @@ class Predictions:
     stated_steps: dict[str, int] = field(default_factory=dict)
     """The `step` of each line that has one, by its id."""
 
-    def unanswered(self, steps: Iterable[str]) -> list[str]:
-        """Return those of the steps that lack one of the lines that the replay asks for."""
-        samples = range(self.settings.get("samples") or 1)
-        return [name for name in steps if any(sample not in self.steps.get(name, {}) for sample in samples)]
+    def missing_samples(self, step: str) -> list[int]:
+        """Return the samples of a step that the replay asks for, and that the file lacks."""
+        return [sample for sample in range(self.settings.get("samples") or 1) if sample not in self.steps.get(step, {})]
 
     def check_ids(self, known: Collection[str], source: str) -> None:
         """Raise `TraceError` if the file names a step that is not among those known."""
@@ -88,7 +87,7 @@ def read_predictions(given: str | os.PathLike[str]) -> Predictions:
             f"There is no file {path}. Give a file of predictions, or the folder that `mmts replay` wrote."
         )
     details = _replay_details(path)
-    predictions = Predictions(path, {}, details.get("settings", {}), asked_in(details, path))
+    predictions = Predictions(path, {}, details.get("settings", {}), _asked_in(details, path))
     reply_limit = _reply_limit(predictions.settings)
     problems = []
     with path.open("rb") as stream:
@@ -116,7 +115,7 @@ def _replay_details(path: Path) -> dict[str, Any]:
     return {}
 
 
-def asked_in(details: Mapping[str, Any], path: Path) -> Asked:
+def _asked_in(details: Mapping[str, Any], path: Path) -> Asked:
     try:
         return msgspec.convert(details, Asked)
     except msgspec.ValidationError as error:

@@ -39,7 +39,7 @@ class Progress:
     ) -> None:
         self._journal = journal
         self._report = report
-        self.jobs = [(planned, self._missing(planned, lines_per_step)) for planned in runs]
+        self.jobs = [(planned, self._missing(planned)) for planned in runs]
         """Each run, with what the journal lacks of it."""
         steps = [step_id(planned.run.id, number) for planned in runs for number in planned.steps]
         self._total = len(steps) * lines_per_step
@@ -72,14 +72,10 @@ class Progress:
         if self._report:
             self._report(self._result.resumed + self._result.asked, self._total)
 
-    def _missing(self, planned: PlannedRun, lines_per_step: int) -> Wanted:
-        missing = {}
-        for number in planned.steps:
-            had = self._journal.earlier.steps.get(step_id(planned.run.id, number), {})
-            lacking = [sample for sample in range(lines_per_step) if sample not in had]
-            if lacking:
-                missing[number] = lacking
-        return missing
+    def _missing(self, planned: PlannedRun) -> Wanted:
+        earlier = self._journal.earlier
+        by_step = {number: earlier.missing_samples(step_id(planned.run.id, number)) for number in planned.steps}
+        return {number: samples for number, samples in by_step.items() if samples}
 
 
 def count_samples(wanted: Wanted) -> int:

@@ -80,7 +80,7 @@ def score(
 
 def _check_is_a_test(file: Predictions) -> None:
     """Refuse half a replay, since the steps that fail to finish are the hard ones. Warn of one of trained steps."""
-    lacking = file.unanswered(file.asked.steps)
+    lacking = list(filter(file.missing_samples, file.asked.steps))
     if lacking:
         raise UsageError(
             f"The replay in {file.path.parent} is unfinished: {len(lacking):,} of its {len(file.asked.steps):,} steps "

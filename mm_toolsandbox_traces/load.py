@@ -4,8 +4,6 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-import datasets
-
 from .loader.builder import RowBuilder
 from .loader.cache import cache_root
 from .loader.holdout import HOLDOUT_SPLITS, split_by_scenario
@@ -15,8 +13,8 @@ from .loader.opening import open_source
 from .loader.records.entries import check_on_error
 from .loader.sources.configs import STEP_TABLES, TABLE_CONFIGS, config_parts, config_splits, resolve_config
 from .loader.sources.origin import note_origin
-from .loader.sources.source import Source, SourceLike
-from .loader.splits import check_split, select_split
+from .loader.sources.source import SourceLike
+from .loader.splits import check_split
 from .trace.problems import OnError, UsageError
 
 
@@ -66,14 +64,20 @@ def load_dataset(
     name = resolve_config(opened, "full" if name is None else name)
     if holdout is not None and name == "index":
         raise UsageError("The splits of `index` are its tables. For a holdout, load one of them, such as 'runs'.")
-    splits = config_splits(name)
-    check_split(split, list(splits) if holdout is None else HOLDOUT_SPLITS, streaming)
+    check_split(split, list(config_splits(name)) if holdout is None else HOLDOUT_SPLITS, streaming)
     images = open_image_files(image_dir, max_image_side, opened.folder, root) if has_images(name) else None
-    held = None if holdout is None else _held_out(opened, on_error, holdout, seed)
-    wanted = split if held is None else "train"
+    is_table = name in (*TABLE_CONFIGS, *STEP_TABLES)
+    if is_table or holdout is not None:
+        from .loader.tables.corpus import Corpus  # a plain load needs no verdicts
+        from .loader.tables.holdout import as_holdout, held_out
 
-    if name in (*TABLE_CONFIGS, *STEP_TABLES):
-        rows = _load_tables(opened, splits, wanted, on_error, student, streaming=streaming)
+        corpus = Corpus(opened, on_error, student)
+    wanted = split if holdout is None else "train"
+
+    if is_table:
+        from .table_configs import load_tables
+
+        rows = load_tables(corpus, name, wanted, streaming=streaming)
     else:
         builder = RowBuilder(
             config_parts(opened, name),
@@ -88,35 +92,10 @@ def load_dataset(
         note_origin(builder.info, opened.as_origin(image_dir))
         rows = builder.as_streaming_dataset(wanted) if streaming else builder.as_dataset(wanted)
 
-    if held is None:
+    if holdout is None:
         return attach(rows, images)
+    held = held_out(corpus.index, as_holdout(holdout), seed)
     if streaming:  # the images come last, so that none is opened for a row of the other split
         return attach(split_by_scenario(rows, held, split, streaming), images)
     # The images come first: a column that is added to a selection makes `datasets` copy the rows.
     return split_by_scenario(attach(rows, images), held, split, streaming)
-
-
-def _held_out(source: Source, on_error: OnError, holdout: float | Iterable[str], seed: int) -> list[str]:
-    """Return the held-out scenarios. This reads every run of the source."""
-    from .loader.tables.corpus import Corpus  # a plain load needs no verdicts
-    from .loader.tables.holdout import as_holdout, held_out
-
-    return held_out(Corpus(source, on_error).index, as_holdout(holdout), seed)
-
-
-def _load_tables(
-    source: Source, splits: dict[str, str], split: Any, on_error: OnError, student: str | None, *, streaming: bool
-) -> Any:
-    """Tables are small and each has its own columns, so they skip the builder and its cache."""
-    from .loader.tables.corpus import Corpus  # a plain load needs no table
-    from .table_configs import read_table
-
-    corpus = Corpus(source, on_error, student)
-
-    def load(name: str) -> datasets.Dataset:
-        info = datasets.DatasetInfo(description=source.notice)
-        return datasets.Dataset(read_table(corpus, splits[name]), info=info, split=datasets.NamedSplit(name))
-
-    rows = select_split(split, list(splits), load, streaming)
-    corpus.announce()
-    return rows

@@ -1,15 +1,32 @@
 """The configs that are small tables: those of the index, `steps` and `calls`. They are made in memory."""
 
+from typing import Any
+
+import datasets
 import pyarrow as pa
 
 from .analysis.step_tables import step_schema, table_rows
 from .loader.records.arrow import batches
 from .loader.sources.configs import STEP_TABLES, config_splits
+from .loader.splits import select_split
 from .loader.tables.arrow import to_arrow
 from .loader.tables.corpus import Corpus
 from .loader.tables.table import unite
 
 _BATCH_BYTES = 4 << 20
+
+
+def load_tables(corpus: Corpus, config: str, split: Any, *, streaming: bool) -> Any:
+    """Answer `split` for a config of tables. Each is small and has its own columns, so it needs no builder."""
+    splits = config_splits(config)
+
+    def load(name: str) -> datasets.Dataset:
+        info = datasets.DatasetInfo(description=corpus.source.notice)
+        return datasets.Dataset(read_table(corpus, splits[name]), info=info, split=datasets.NamedSplit(name))
+
+    rows = select_split(split, list(splits), load, streaming)
+    corpus.announce()
+    return rows
 
 
 def read_table(corpus: Corpus, name: str) -> pa.Table:

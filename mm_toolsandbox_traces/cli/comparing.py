@@ -16,6 +16,7 @@ from .options import (
     OutOption,
     RevisionOption,
     StudentOption,
+    given,
     source_named,
 )
 from .statistics import say_statistics
@@ -60,17 +61,10 @@ def report(
     revision: RevisionOption = None,
 ) -> None:
     """Write a static site that shows any two runs side by side."""
+    keywords = given(locals(), "sources")
     opened = _sources_named(sources, revision)
     with working("Writing"):
-        page = mmts.report(
-            opened,
-            out=out,
-            image_dir=image_dir,
-            copy_images=copy_images,
-            student=student,
-            on_error=on_error,
-            revision=revision,
-        )
+        page = mmts.report(opened, revision=revision, **keywords)
     say(f"Open {page}")
 
 

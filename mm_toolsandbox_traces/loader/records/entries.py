@@ -26,8 +26,7 @@ from .parquet import parquet_tables
 from .rows import Checked, Rejected, read_record
 from .schema import Kind
 from .shards import Shard
-from .steps import ImagesByRun, count_images_by_run, cut_into_steps, with_arrived_images
-from .tool_images import omits_tool_images, with_gaps
+from .steps import ImagesByRun, count_images_by_run, cut_into_steps, omits_tool_images, with_arrived_images, with_gaps
 
 _JOINED_RESULT = (
     "Several calls have only this result, and it is not clear how to split it. It goes to the first call, and counts "

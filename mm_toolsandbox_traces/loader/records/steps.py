@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from ...trace.trace import Row, scenario_of, unplaced_mark
-from ...trace.turns import step_id
+from ...trace.turns import NO_FILE, step_id
 from .rows import Checked
-from .tool_images import omits_tool_images, with_gaps
 
 
 class RunImages(NamedTuple):
@@ -70,3 +69,17 @@ def count_images_by_run(records: Iterable[Checked]) -> ImagesByRun:
 
 def _run_key(row: Row) -> tuple[str, int | None]:
     return scenario_of(row), row["rep"]
+
+
+def omits_tool_images(row: Row, checked: Checked) -> bool:
+    """Tell whether the row has a path for each placeholder but those in results."""
+    in_results = len(checked.result_placeholders)
+    return in_results > 0 and len(row["image"]) == checked.placeholders - in_results
+
+
+def with_gaps(paths: list[str], checked: Checked) -> list[str]:
+    """Return the paths with `NO_FILE` put in for each placeholder in a result."""
+    paths = paths.copy()
+    for position in checked.result_placeholders:
+        paths.insert(position, NO_FILE)
+    return paths

@@ -65,7 +65,7 @@ def load_dataset(
     if holdout is not None and name == "index":
         raise UsageError("The splits of `index` are its tables. For a holdout, load one of them, such as 'runs'.")
     check_split(split, list(config_splits(name)) if holdout is None else HOLDOUT_SPLITS, streaming)
-    images = open_image_files(image_dir, max_image_side, opened.folder, root) if has_images(name) else None
+    images = open_image_files(opened, image_dir, max_image_side, root) if has_images(name) else None
     is_table = name in (*TABLE_CONFIGS, *STEP_TABLES)
     if is_table or holdout is not None:
         from .loader.tables.corpus import Corpus  # a plain load needs no verdicts

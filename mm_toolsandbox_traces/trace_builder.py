@@ -49,7 +49,7 @@ class TraceBuilder(RowBuilder):
         corpus = Corpus(source, on_error, student)
         self._tables = read_splits(corpus, name) if name in (*TABLE_CONFIGS, *STEP_TABLES) else {}
         corpus.announce()
-        self._images = open_image_files(image_dir, max_image_side, source.folder, root) if has_images(name) else None
+        self._images = open_image_files(source, image_dir, max_image_side, root) if has_images(name) else None
         super().__init__(
             [] if self._tables else config_parts(source, name),
             name,

@@ -40,9 +40,7 @@ def plan_as_stored(source: Source, arguments: Mapping[str, Any], target: Dialogu
     corpus = Corpus(source, options.on_error, options.student)
     is_viewer = isinstance(target, ViewerFormat)
     looks_up_paths = is_viewer or bool(options.tokenizer or options.image_dir or options.max_image_side)
-    image_paths = image_paths_for(
-        source, options, required=arguments["copy_images"], look_in_source=looks_up_paths, for_model=not is_viewer
-    )
+    image_paths = image_paths_for(source, options, required=arguments["copy_images"], look_in_source=looks_up_paths)
     selection = select(corpus, options, None, ANY_VERDICT)
     return Plan(corpus, options, image_paths, selection, held_out_scenarios(corpus, options))
 

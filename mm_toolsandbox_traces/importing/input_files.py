@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from ..chats.content import ContentReader, Message
+from ..loader.records.entries import trace_of_record
 from ..loader.records.lines import frames
 from ..loader.sources.encoding import read_utf8
 from ..loader.sources.source import JSON_SUFFIX
 from ..trace.jsontext import loads, parse
 from ..trace.problems import Problem, RecordFault, Severity
 from ..trace.trace import Trace
-from .trace_records import trace_of_record
 
 Shape = TypeVar("Shape")
 

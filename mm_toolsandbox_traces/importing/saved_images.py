@@ -7,7 +7,7 @@ import xxhash
 
 from ..folders.output import Output
 from ..folders.stamp import is_inside
-from ..loader.images.image_file import check_image
+from ..loader.images.pixels import read_pixels
 from ..trace.addresses import address_fault, embedded_image, relative_path
 from ..trace.problems import RecordFault
 
@@ -66,7 +66,7 @@ def _image_bytes(file: Path) -> bytes:
     if not os.path.isfile(file):  # noqa: PTH113 (False for a name that is too long)
         return b""
     try:
-        check_image(file)
+        read_pixels(file)
     except RecordFault:
         return b""
     return file.read_bytes()

@@ -1,26 +1,12 @@
-"""Convert between `Trace` and the records that `import` reads or writes."""
+"""Write a `Trace` as the record that `import` saves."""
 
 from typing import Any
 
 from ..loader.records.coercions import is_carried
-from ..loader.records.decoding import decode
-from ..loader.records.rows import Rejected, read_record
 from ..trace.dialogue import flatten
-from ..trace.jsontext import dumps
-from ..trace.problems import Finding
 from ..trace.trace import META_KEYS, Trace, with_loss_marks
 
 _RECORD_KEYS = ("id", "image", "system", "tools", "conversations", "meta", "extra")
-
-
-def trace_of_record(record: Any, *, was_run: bool = False) -> tuple[Trace, list[Finding]]:
-    """Read a record in any spelling, and return its trace and its warnings. Raises `RecordFault`."""
-    try:
-        checked = read_record(decode(dumps(record).encode(errors="surrogatepass")), "record", was_run=was_run)
-    except Rejected as rejected:
-        raise rejected.faults[0] from None
-    row = checked.row | {"id": checked.row["id"] or ""}
-    return Trace.from_row(row), checked.warnings
 
 
 def trace_to_record(trace: Trace) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import IO
 
 from ..folders.output import Output
+from ..loader.records.entries import trace_of_record
 from ..loader.records.lines import MAX_RECORD_BYTES
 from ..loader.sources.source import list_source
 from ..trace import qwen35
@@ -16,7 +17,7 @@ from .imported_run import ImportedRun
 from .index_files import IndexFiles
 from .input_files import InputReader
 from .saved_images import SavedImages
-from .trace_records import trace_of_record, trace_to_record
+from .trace_records import trace_to_record
 
 _EMPTY = "The run is empty: the agent never responds."
 

@@ -1,7 +1,5 @@
 """The two ways to get a replay's replies: from a server, and from a model in this process."""
 
-import base64
-import mimetypes
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -9,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..loader.images.paths import ImagePaths
+from ..loader.images.pixels import data_url
 from ..trace.jsontext import Json
 from ..trace.problems import RecordFault, TraceError, UsageError, reason_of
 from ..trace.turns import step_id
@@ -52,11 +51,11 @@ def ask_server(
     check = PromptCheck()
 
     def requests(planned: PlannedRun, wanted: Wanted) -> Iterator[Request]:
-        data_url = cache(_data_url)
+        url_of = cache(lambda file: data_url(Path(file).read_bytes()))
         for number, samples in wanted.items():
             context = planned.contexts.of(number)
             chat = context.chat([number])
-            prompt: Json = {"messages": request_messages(chat, list(map(data_url, image_paths.of(chat.images))))}
+            prompt: Json = {"messages": request_messages(chat, list(map(url_of, image_paths.of(chat.images))))}
             if chat.tools:
                 prompt["tools"] = prompt_tools(chat)
             check.sent(context.id, prompt)
@@ -103,8 +102,3 @@ def _likelihoods(model: LocalModel, planned: PlannedRun, group: list[int]) -> di
         *earlier, last = group
         before = _likelihoods(model, planned, earlier) if earlier else {}
         return before | {last: {"error": reason_of(error)}}
-
-
-def _data_url(file: str) -> str:
-    media_type = mimetypes.guess_type(file)[0] or "image/jpeg"
-    return f"data:{media_type};base64,{base64.b64encode(Path(file).read_bytes()).decode()}"

@@ -11,8 +11,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from ..loader.images.image_file import upright_image
 from ..loader.images.paths import ImagePaths
+from ..loader.images.pixels import read_pixels
 from ..trace.jsontext import Json
 from ..trace.problems import TraceError, UsageError
 from ..training.collator import Collator
@@ -164,7 +164,7 @@ class LocalModel:
     def _images(self, paths: list[str]) -> list[Any]:
         if paths and not self._renderer.image_token:
             raise UsageError("A step has images, and this model takes text only. Name a vision-language model.")
-        return [upright_image(Path(file)) for file in self._image_paths.of(paths)]
+        return [read_pixels(Path(file))[0] for file in self._image_paths.of(paths)]
 
     def _on_device(self, inputs: Any) -> Json:
         return {

@@ -9,8 +9,12 @@ import xxhash
 from .problems import RecordFault
 
 # What comes before the data: data:image/png;base64, or data:image/jpeg;charset=utf-8;base64,
-_DATA_URL_HEADER = r"(?i)data:image/([a-z]{3,4})(?:;[^;,]*)*;base64,"
+_DATA_URL_HEADER = r"(?i:data:image/([a-z]{3,4})(?:;[^;,]{0,80}){0,9};base64,)"
 _LONGEST_HEADER = 200
+_BASE64_STARTS = {"iVBORw0KGgo": "png", "/9j/4": "jpg", "/9j/2": "jpg", "R0lGOD": "gif", "UklGR": "webp"}
+"""How the base64 of a file starts, by its suffix. Some records give that with no header."""
+_EMBEDDED_IN_TEXT = rf"(?:{_DATA_URL_HEADER}|(?<![\w+/])(?={'|'.join(_BASE64_STARTS)}))[A-Za-z0-9+/=]{{24,}}"
+_VERSION = "#version-"
 # The start of any URL: https:// or s3:// or data:
 _URL = r"(?i)[a-z][a-z0-9+.-]{1,30}://|data:"
 # A drive of Windows: C:
@@ -18,24 +22,46 @@ _DRIVE = r"[A-Za-z]:"
 
 
 def embedded_image(address: str) -> tuple[str, bytes] | None:
-    """Return a file name made from the bytes of a data URL, and the bytes. None if it is no sound data URL."""
+    """Return a file name made from the bytes of a data URL or of bare base64, and the bytes. None for all else."""
     header = re.match(_DATA_URL_HEADER, address[:_LONGEST_HEADER])
-    if not header:
+    if header:
+        suffix = header[1].lower().replace("jpeg", "jpg")
+    else:
+        suffix = next((suffix for start, suffix in _BASE64_STARTS.items() if address.startswith(start)), "")
+    if not suffix:
         return None
-    without_spaces = "".join(address[header.end() :].split())
+    without_spaces = "".join(address[header.end() if header else 0 :].split())
     try:
         data = b64decode(without_spaces, validate=True)
     except ValueError:
         return None
-    suffix = header[1].lower().replace("jpeg", "jpg")
     return f"{xxhash.xxh3_128_hexdigest(data)}.{suffix}", data
 
 
-def shown_address(address: str) -> str:
-    """Return a path as it is, and a short name for a data URL."""
+def without_embedded_images(text: str) -> str:
+    """Put a short name in the place of each image that a text holds as base64."""
+    if ";base64," not in text and not any(start in text for start in _BASE64_STARTS):
+        return text
+    whole = shown_address(text)
+    if whole != text:
+        return whole
+    return re.sub(_EMBEDDED_IN_TEXT, lambda found: shown_address(found[0], damaged="(embedded)"), text)
+
+
+def version_of(path: str, number: int) -> str:
+    """Return the path for another image that a `Dataset` has under the same path."""
+    return f"{path}{_VERSION}{number}"
+
+
+def without_version(path: str) -> str:
+    return path.partition(_VERSION)[0]
+
+
+def shown_address(address: str, damaged: str | None = None) -> str:
+    """Return a short name for a data URL. Anything else stays as it is, unless `damaged` is given for it."""
     embedded = embedded_image(address)
     if embedded is None:
-        return address
+        return damaged or address
     name, _ = embedded
     return f"(embedded)/{name}"
 

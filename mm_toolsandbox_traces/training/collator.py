@@ -4,16 +4,14 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from PIL import Image
-
-from ..loader.images.copies import on_white
 from ..loader.images.fileless import HAS_NO_FILE
+from ..loader.images.pixels import image_size, plain_pixels
 from ..trace.problems import Problem, RecordFault, TraceError, UsageError, counted, warn
 from ..trace.trace import Trace, check_images, steps_with_loss
 from ..trace.turns import run_id, step_id
 from .examples import context_of_row
 from .labels import labels_for, tokens_in_spans
-from .lengths import DoesNotFit, Pixels, TokenCounter, context_length
+from .lengths import DoesNotFit, TokenCounter, context_length
 from .steps.counts import warn_of_steps_that_do_not_fit
 from .templates.chat import Chat, to_chat
 from .templates.sequences import ChatRenderer, TrainedText, can_be_collated
@@ -112,7 +110,8 @@ class Collator:
         self, row: Mapping[str, Any], steps: list[int], counter: TokenCounter, misfits: dict[str, str]
     ) -> list[int]:
         """Return the first steps of a sequence, as many as the model can take. Add the others to `misfits`."""
-        images = [_pixels(cell) for cell in row.get("images") or () if isinstance(cell, dict)]
+        cells = [cell for cell in row.get("images") or () if isinstance(cell, dict)]
+        images = [image_size(io.BytesIO(cell["bytes"]) if cell["bytes"] else cell["path"]) for cell in cells]
         while steps:
             chat = _chat_of_row({**row, "loss": steps})
             try:
@@ -163,7 +162,7 @@ class Collator:
                 f"{HAS_NO_FILE}, and the row {chat.id} shows it. Use mmts.training_set, which keeps the steps before "
                 'it, or filter out the rows whose "images" hold None.'
             )
-        return list(map(on_white, images))
+        return list(map(plain_pixels, images))
 
     def _announce(self, chat: Chat, sequences: int) -> None:
         """Warn of each way in which a row is not trained as it stands, the first time that it occurs."""
@@ -185,12 +184,6 @@ class Collator:
 def _misfit(name: str, cause: str) -> TraceError:
     advice = "Train on collator.split(mmts.training_set(...)), which keeps the steps that fit."
     return TraceError.of(Problem("error", f"{cause}. {advice}", id=name))
-
-
-def _pixels(cell: Mapping[str, Any]) -> Pixels:
-    """Read the size of an image as `datasets` stores it: by its path or its bytes."""
-    with Image.open(io.BytesIO(cell["bytes"]) if cell["bytes"] else cell["path"]) as image:
-        return image.size
 
 
 def _without_decoding(rows: Any) -> Iterator[Mapping[str, Any]]:

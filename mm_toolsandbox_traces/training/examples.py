@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from ..loader.images.image_file import image_size
+from ..loader.images.pixels import image_size
 from ..trace import qwen35
 from ..trace.trace import KEEPS_REASONING, KEEPS_TURNS_APART, Row, Trace, to_row
 from .lengths import DoesNotFit, Size, TokenCounter, check_fits_qwen, context_length, load_processor, size_in_characters
@@ -63,7 +63,7 @@ class ExampleMaker:
         self.counter = None
         self._is_collated = is_collated
         self._context = qwen35.CONTEXT_TOKENS
-        self._pixels = cache(lambda file: image_size(Path(file)))
+        self._pixels = cache(image_size)
         if plan.options.tokenizer is not None:
             processor = load_processor(plan.options.tokenizer, token)
             self.counter = TokenCounter(processor, is_collated=is_collated)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..loader.images.fileless import HAS_NO_FILE, FilelessImages
 from ..loader.images.folders import HOW_TO_GET, ImageFolders
-from ..loader.images.image_file import check_image
+from ..loader.images.pixels import read_pixels
 from ..loader.records.entries import Entry
 from ..loader.sources.source import Source
 from ..trace.problems import FILELESS_IMAGE, Problem, RecordFault
@@ -44,10 +44,10 @@ class ImageCheck:
                 message = f"{HAS_NO_FILE}: {path[:200]}. A training set keeps the steps before it."
                 yield replace(first_use, severity="warning", message=message, cause=FILELESS_IMAGE)
             elif path not in lookup.found:
-                message = lookup.refused.get(path, f"The image {path} is missing. {HOW_TO_GET}")
+                message = lookup.refused.get(path, f"The image {path[:200]} is missing. {HOW_TO_GET}")
                 yield replace(first_use, message=message)
             else:
                 try:
-                    check_image(lookup.found[path], decode=True)
+                    read_pixels(lookup.found[path])
                 except RecordFault as fault:
                     yield replace(first_use, message=fault.message)

@@ -1,21 +1,19 @@
 """Decide where the report's links lead: to the pages of scenarios, to runs, and to images."""
 
 import os
-import shutil
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 from ...folders.output import Output, file_name
 from ...loader.images.fileless import FilelessImages
 from ...loader.images.folders import ImageFolders
-from ...loader.images.image_file import check_image
+from ...loader.images.paths import ImageFiles
+from ...loader.images.pixels import suffix_of
 from ...loader.sources.source import Source
 from ...loader.tables.verdicts import Verdict
-from ...trace.problems import RecordFault, counted, warn
+from ...trace.problems import counted, warn
 from ...trace.trace import Trace
-
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".webp", ".bmp", ".avif")
 
 
 def page_names(scenarios: Collection[str]) -> dict[str, str]:
@@ -48,76 +46,61 @@ def outcome(verdict: Verdict) -> str:
 
 
 class ImageLinks:
-    """Finds the URL of each image, and copies the image into the report if `copy_to` is given.
+    """Finds the URL of each image, and copies the image into the report if `copy_to` is given."""
 
-    Each source has its own `images/`, so one path may be two images.
-    """
-
-    def __init__(
-        self, sources: Iterable[Source], image_dir: str | os.PathLike[str] | None, copy_to: Output | None
-    ) -> None:
-        self._folders_by_source = {source.folder: ImageFolders.of(image_dir, source.folder) for source in sources}
-        self._all_folders = ImageFolders.of(image_dir, *self._folders_by_source)
-        self._fileless_by_source = {
-            folder: FilelessImages(folders, is_complete=True) for folder, folders in self._folders_by_source.items()
-        }
+    def __init__(self, image_dir: str | os.PathLike[str] | None, copy_to: Output | None) -> None:
+        ImageFolders.of(image_dir)  # a wrong folder is refused before any work is done
+        self._image_dir = image_dir
         self._copy_to = copy_to
-        self._images_are_wanted = image_dir is not None or copy_to is not None
-        self._url_by_file: dict[Path, str] = {}
-        self._url_by_source_and_path: dict[tuple[Path | None, str], str | None] = {}
-        self._missing: set[str] = set()
-        self._refusals: dict[str, str] = {}
+        self._shown: dict[Path | None, ShownImages] = {}
+        """By the source's folder. Each source has its own `images/`, so one path may be two images."""
+        self._urls: dict[Path, str] = {}
 
     def urls(self, source: Source, trace: Trace) -> list[str | None]:
         """Return the URL of each image as seen from a scenario's page, or None for one that cannot be shown."""
-        fileless = self._fileless_by_source[source.folder].in_trace(trace)
-        return [None if path in fileless else self._url(source, path) for path in trace.images]
-
-    def _url(self, source: Source, path: str) -> str | None:
-        key = (source.folder, path)
-        if key not in self._url_by_source_and_path:
-            self._url_by_source_and_path[key] = self._look_up(self._folders_by_source[source.folder], path)
-        return self._url_by_source_and_path[key]
+        if source.folder not in self._shown:
+            self._shown[source.folder] = ShownImages(ImageFiles(ImageFolders.of(self._image_dir, source.folder)))
+        return [self._url(file) if file else None for file in self._shown[source.folder].files(trace)]
 
     def announce(self) -> None:
-        """Warn of the images that cannot be shown.
+        for shown in self._shown.values():
+            shown.announce(are_wanted=self._image_dir is not None or self._copy_to is not None)
 
-        Having no images at all is the usual case, so missing ones count only if the user asked for images. An
-        image that a tool made never had a file, and its stand-in is no surprise.
-        """
-        for fileless in self._fileless_by_source.values():
-            self._missing.update(fileless.doubtful())
-        if self._missing and self._images_are_wanted:
-            warn(f"The report shows stand-ins. {self._all_folders.missing_message(self._missing)}")
-        if self._refusals:
-            first = next(iter(self._refusals.values()))
-            warn(f"The report shows a stand-in for {counted(len(self._refusals), 'unusable image')}. {first}")
-
-    def _look_up(self, folders: ImageFolders, path: str) -> str | None:
-        """Find the image's URL, or note why it has none."""
-        found, missing, refused = folders.look_up([path])
-        self._missing.update(missing)
-        self._refusals |= refused
-        file = found.get(path)
-        if file is None:
-            return None
-        try:
-            if file not in self._url_by_file:
-                self._url_by_file[file] = self._link_or_copy(file)
-        except RecordFault as fault:
-            self._refusals[path] = fault.message
-            return None
-        return self._url_by_file[file]
-
-    def _link_or_copy(self, file: Path) -> str:
-        """Return the URL of the file where it lies, or of a new copy in the report."""
+    def _url(self, file: Path) -> str:
+        """Return the URL of the file where it lies, or of its copy in the report."""
         if self._copy_to is None:
             return file.as_uri()
-        # A report gets shared, so a record must not be able to carry any other kind of file into it.
-        check_image(file)
-        suffix = file.suffix.lower()
-        if suffix not in _IMAGE_SUFFIXES:
-            suffix = ".img"
-        name = f"images/{len(self._url_by_file)}-{file_name(file.stem)}{suffix}"
-        shutil.copyfile(file, self._copy_to.path(name))
-        return f"../{name}"
+        if file not in self._urls:
+            data = file.read_bytes()
+            name = f"images/{len(self._urls)}-{file_name(file.stem)}.{suffix_of(data)}"
+            self._copy_to.write(name, data)
+            self._urls[file] = f"../{name}"
+        return self._urls[file]
+
+
+class ShownImages:
+    """Looks up the images of a page, which shows a stand-in for one that is missing or unusable."""
+
+    def __init__(self, image_files: ImageFiles) -> None:
+        self._image_files = image_files
+        self._fileless = FilelessImages(image_files.folders, is_complete=True)
+        self._files: dict[str, Path | None] = {}
+        self._missing: list[str] = []
+        self._faults: list[str] = []
+
+    def files(self, trace: Trace) -> list[Path | None]:
+        fileless = self._fileless.in_trace(trace)
+        new = [path for path in trace.images if path not in fileless and path not in self._files]
+        found, missing, refused = self._image_files.look_up(new)
+        self._files |= {path: found.get(path) for path in new}
+        self._missing += missing
+        self._faults += refused.values()
+        return [self._files.get(path) for path in trace.images]
+
+    def announce(self, *, are_wanted: bool) -> None:
+        """Warn of the stand-ins. Having no images is the usual case, so missing ones count only if they are wanted."""
+        missing = self._missing + self._fileless.doubtful()
+        if missing and are_wanted:
+            warn(f"The page shows stand-ins. {self._image_files.folders.missing_message(missing)}")
+        if self._faults:
+            warn(f"The page shows a stand-in for {counted(len(self._faults), 'unusable image')}. {self._faults[0]}")

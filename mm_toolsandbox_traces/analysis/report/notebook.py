@@ -1,28 +1,28 @@
-"""`show`: one run as HTML for a notebook. It needs no script, and holds its own images."""
+"""`show`: runs as HTML for a notebook. It needs no script, and holds its own images."""
 
-import base64
-import io
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
-from typing import TYPE_CHECKING, Any, TypeGuard
+from itertools import groupby, islice
+from typing import Any, TypeGuard
 
-from ...loader.images.copies import on_white, shrink
-from ...loader.images.fileless import FilelessImages
+from PIL import Image
+
 from ...loader.images.folders import ImageFolders
+from ...loader.images.paths import ImageFiles
+from ...loader.images.pixels import as_benchmark_shows, data_url, plain_pixels
+from ...loader.records.entries import trace_of_record
 from ...loader.sources.sample import SAMPLE_COMMIT, SAMPLE_NOTICE
-from ...trace.problems import RecordFault, UsageError, counted, warn
+from ...trace.problems import RecordFault, UsageError
 from ...trace.trace import Trace
 from ..signals import find_loops
+from .links import ShownImages
 from .pages import ASSETS, new_templates
 from .trace_view import View, trace_view
 
-if TYPE_CHECKING:
-    from PIL import Image
-
 _IMAGE_SIDE = 1024
 """The longest side of an image, as the agents saw it."""
+_MOST_SHOWN = 20
 _STYLES = ("colours.css", "run.css", "notebook.css")
 
 
@@ -40,37 +40,61 @@ class ShownRun:
         return f"<The run {self.id!r} as HTML. In a terminal, `mmts show` prints a run.>"
 
 
-def show(row_or_trace: Mapping[str, Any] | Trace, image_dir: str | os.PathLike[str] | None = None) -> ShownRun:
-    """Show a run or a step in a notebook: its turns, calls, results and images, with long parts folded.
+def show(row_or_trace: Any, image_dir: str | os.PathLike[str] | None = None) -> ShownRun:
+    """Show runs or steps in a notebook: their turns, calls, results and images, with long parts folded.
 
     Args:
-        row_or_trace: A row of a full or per_step config or of `training_set`, or a `Trace`.
+        row_or_trace: A row of a full or per_step config or of `training_set`, a record as a file has it, or a `Trace`.
+            Or up to 20 of them, as a list, a `Dataset` or a slice such as `rows[:3]`.
         image_dir: Where the images are, as in `load_dataset`. A row that has its `images` does not need it.
     """
-    if isinstance(row_or_trace, Trace):
-        trace = row_or_trace
-        attached = None
-    elif hasattr(row_or_trace, "keys"):
-        trace = Trace.from_row(row_or_trace)
-        attached = row_or_trace.get("images")
-    else:
-        raise UsageError(f"show cannot take a {type(row_or_trace).__name__}. Give one row, such as dataset[0].")
-
-    if _are_decoded(attached, trace):
-        urls = [_decoded_url(image) for image in attached]
-    else:
-        urls = _file_urls(trace, image_dir)
-    view = trace_view(trace, urls, find_loops(trace.turns))
+    given = list(islice(_each(row_or_trace), _MOST_SHOWN + 1))
+    if not 0 < len(given) <= _MOST_SHOWN:
+        raise UsageError(f"show takes 1 to {_MOST_SHOWN} rows. Give a few, such as rows[:3], or write a report.")
+    traces = list(map(_trace_of, given))
+    shown = ShownImages(ImageFiles(ImageFolders.of(image_dir), _IMAGE_SIDE))
     template = new_templates().get_template("notebook.html")
-    html = template.render(
-        trace=trace,
-        view=view,
-        by_loop=_by_loop,
-        has_image_dir=image_dir is not None or attached is not None,
-        notice=SAMPLE_NOTICE if trace.meta["sandbox_commit"] == SAMPLE_COMMIT else None,
-        styles=[(ASSETS / name).read_text(encoding="utf-8") for name in _STYLES],
-    )
-    return ShownRun(trace.id, html)
+    styles = [(ASSETS / name).read_text(encoding="utf-8") for name in _STYLES]
+    pages = []
+    for row, trace in zip(given, traces, strict=True):
+        attached = None if isinstance(row, Trace) else row.get("images")
+        if _are_decoded(attached, trace):
+            jpegs = [as_benchmark_shows(plain_pixels(image), _IMAGE_SIDE) if image else b"" for image in attached]
+        else:
+            jpegs = [file.read_bytes() if file else b"" for file in shown.files(trace)]
+        page = template.render(
+            trace=trace,
+            view=trace_view(trace, [data_url(jpeg) if jpeg else None for jpeg in jpegs], find_loops(trace.turns)),
+            by_loop=_by_loop,
+            has_image_dir=image_dir is not None or attached is not None,
+            notice=SAMPLE_NOTICE if trace.meta["sandbox_commit"] == SAMPLE_COMMIT else None,
+            styles=styles,
+        )
+        pages.append(page)
+    shown.announce(are_wanted=image_dir is not None)
+    return ShownRun(", ".join(trace.id for trace in traces), "".join(pages))
+
+
+def _each(given: Any) -> Iterable[Any]:
+    """Return the rows that were given. A slice of a `Dataset` has a list for each column."""
+    if not hasattr(given, "keys"):
+        return given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if isinstance(given.get("id"), list):
+        return (dict(zip(given, cells, strict=False)) for cells in zip(*given.values(), strict=False))
+    return [given]
+
+
+def _trace_of(given: Any) -> Trace:
+    if isinstance(given, Trace):
+        return given
+    if not hasattr(given, "keys"):
+        raise UsageError(f"show cannot take a {type(given).__name__}. Give a row, such as dataset[0].")
+    if "step" in given and "conversations" in given and isinstance(given.get("tools", ""), str):
+        return Trace.from_row(given)
+    try:
+        return trace_of_record(dict(given))[0]
+    except (RecordFault, TypeError) as fault:
+        raise UsageError(f"This is no row of a full or per_step config, and no record: {fault}") from None
 
 
 def _by_loop(steps: list[View]) -> list[tuple[View | None, list[View]]]:
@@ -78,43 +102,8 @@ def _by_loop(steps: list[View]) -> list[tuple[View | None, list[View]]]:
     return [(loop, list(group)) for loop, group in groupby(steps, lambda step: step.get("loop"))]
 
 
-def _are_decoded(attached: Any, trace: Trace) -> TypeGuard[list["Image.Image | None"]]:
+def _are_decoded(attached: Any, trace: Trace) -> TypeGuard[list[Image.Image | None]]:
     """Tell whether a row's `images` holds a PIL image for each path, or None for one that has no file."""
-    from PIL import Image  # slow to import
-
     if not isinstance(attached, list) or len(attached) != len(trace.images):
         return False
     return all(image is None or isinstance(image, Image.Image) for image in attached)
-
-
-def _decoded_url(image: "Image.Image | None") -> str | None:
-    if image is None:
-        return None
-    smaller = on_white(image)
-    smaller.thumbnail((_IMAGE_SIDE, _IMAGE_SIDE))
-    jpeg = io.BytesIO()
-    smaller.save(jpeg, "JPEG", quality=85)
-    return _data_url(jpeg.getvalue())
-
-
-def _file_urls(trace: Trace, image_dir: str | os.PathLike[str] | None) -> list[str | None]:
-    """Read each image from its file. One that cannot be shown gets None, and a warning if a folder was given."""
-    folders = ImageFolders.of(image_dir)
-    fileless = FilelessImages(folders, is_complete=True).in_trace(trace)
-    urls: dict[str, str] = {}
-    found, missing, refused = folders.look_up(path for path in trace.images if path not in fileless)
-    faults = list(refused.values())
-    for path, file in found.items():
-        try:
-            urls[path] = _data_url(shrink(file, _IMAGE_SIDE))
-        except RecordFault as fault:
-            faults.append(fault.message)
-    if missing and image_dir is not None:
-        warn(f"The run is shown with stand-ins. {folders.missing_message(missing)}")
-    if faults:
-        warn(f"The run is shown with a stand-in for {counted(len(faults), 'unusable image')}. {faults[0]}")
-    return [urls.get(path) for path in trace.images]
-
-
-def _data_url(jpeg: bytes) -> str:
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"

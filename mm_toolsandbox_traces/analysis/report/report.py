@@ -42,7 +42,7 @@ def report(
     """
     opened = open_sources(sources, revision, token)
     with atomic_folder(out, "report") as output:
-        links = ImageLinks(opened, image_dir, copy_to=output if copy_images else None)
+        links = ImageLinks(image_dir, copy_to=output if copy_images else None)
         study = gather(opened, student, on_error, with_reasons=True)
         _write_site(output, study, links)
     links.announce()

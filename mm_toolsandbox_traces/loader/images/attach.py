@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import datasets
+import xxhash
 from PIL import Image
 
+from ...folders.files import file_state
 from ...trace.problems import UsageError, warn
 from ...trace.turns import NO_FILE
 from ..cache import cache_root
@@ -71,7 +73,12 @@ def _attach_to_dataset(dataset: Any, image_files: ImageFiles) -> Any:
     paths_by_row = [finder.paths(cell, partial(rows.__getitem__, number)) for number, cell in enumerate(cells)]
     images = iter(finder.images([path for paths in paths_by_row for path in paths]))
     column = [[next(images) for _ in paths] for paths in paths_by_row]
-    return dataset.add_column("images", column, feature=[datasets.Image()])
+    dataset = dataset.add_column("images", column, feature=[datasets.Image()])
+
+    # The column holds only paths. One that comes and goes puts the state of their files into the fingerprint.
+    files = sorted({image["path"] for images in column for image in images if image})
+    states = xxhash.xxh3_128_hexdigest(str([file_state(Path(file)) for file in files]).encode())
+    return dataset.add_column(states, [False] * len(dataset), feature=datasets.Value("bool")).remove_columns(states)
 
 
 def _attach_to_stream(stream: Any, image_files: ImageFiles) -> Any:

@@ -1,125 +1,65 @@
-"""Copies of images for a model, which are kept: smaller ones as the benchmark made them, and opaque ones."""
+"""The file that stands for an image everywhere: the original if it is plain, and otherwise one prepared copy."""
 
-import io
-from collections.abc import Callable
+import re
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import xxhash
 
-from ...folders.files import LocalFile, holds, write_whole
-from .image_file import open_image
+from ...folders.files import LocalFile, file_state, holds, write_whole
+from .pixels import as_benchmark_shows, encoded, is_evidently_plain, read_pixels
 
-if TYPE_CHECKING:
-    from PIL import Image
-
-_STORED_SIDE = 2048
-"""The longest side of an image as the benchmark stores it."""
-_QUALITY = 85
-_16_TO_8_BITS = 257  # 65535 / 255
-_RECIPE = 2  # part of each copy's name: raise it when the making of a copy changes
+_RECIPE = 3  # part of each copy's name: raise it when the making of a copy changes
+_COPY_NAME = rf"[0-9a-f]{{32}}-\w+-{_RECIPE}\.(?:png|jpg)"
 
 
 def copies_folder(cache_dir: Path | None) -> Path:
     """Return the folder for the copies: in `cache_dir`, or else among the Hub client's cached assets."""
     if cache_dir is not None:
         return cache_dir.resolve() / "mm_toolsandbox_traces_images"
-    from huggingface_hub import cached_assets_path  # slow to import
+    from huggingface_hub.constants import HF_ASSETS_CACHE  # slow to import
 
-    return Path(cached_assets_path("mm_toolsandbox_traces", subfolder="images"))
-
-
-def smaller_copy(original: Path, max_side: int, folder: Path) -> Path:
-    """Return the path of a smaller copy in `folder`, and make it if need be. Such a copy is not shrunk again."""
-    suffix = f"{max_side}-{_RECIPE}.jpg"
-    if original.name.endswith(f"-{suffix}") and original.with_suffix(".xxh128").is_file():
-        return original
-    return _cached(original, suffix, folder, lambda: shrink(original, max_side))
+    return Path(HF_ASSETS_CACHE, "mm_toolsandbox_traces", "default", "images").expanduser().resolve()
 
 
-def opaque_file(original: Path, cache_dir: Path | None) -> Path:
-    """Return the image itself or, if it has transparent pixels, a copy in which they are laid on white."""
-    with open_image(original) as image:
-        if not _has_transparent_pixels(image):
-            return original
-        return _cached(original, f"white-{_RECIPE}.png", copies_folder(cache_dir), lambda: _opaque_png(image))
+def is_copy(file: Path) -> bool:
+    return bool(re.fullmatch(_COPY_NAME, file.name))
 
 
-def on_white(image: "Image.Image") -> "Image.Image":
-    """Return the image in RGB as vLLM makes it. Just dropping its alpha channel would often turn it black."""
-    from PIL import Image  # slow to import
+def prepared_file(original: Path, max_side: int | None, cache_dir: Path | None) -> Path:
+    """Return the file to show for an image, and make it if need be. Raises `RecordFault`.
 
-    if not image.has_transparency_data:
-        return image.convert("RGB")
-    with_alpha = image.convert("RGBA")
-    white = Image.new("RGB", image.size, "white")
-    white.paste(with_alpha, mask=with_alpha)
-    return white
-
-
-def _has_transparent_pixels(image: "Image.Image") -> bool:
-    return image.has_transparency_data and any(image.convert("RGBA").getchannel("A").histogram()[:-1])
-
-
-def _opaque_png(image: "Image.Image") -> bytes:
-    from PIL import ImageOps
-
-    buffer = io.BytesIO()
-    on_white(ImageOps.exif_transpose(image)).save(buffer, "PNG")
-    return buffer.getvalue()
-
-
-def _cached(original: Path, suffix: str, folder: Path, make: Callable[[], bytes]) -> Path:
-    """Return the path of a copy in `folder`. `make` is called only if it is not there.
-
-    The copy is named after the original's bytes, so it is never stale, and it appears in one move. Its own hash is
-    kept beside it, and a copy that does not match it is made again.
+    A note says which file that is, for as long as neither has changed. So a later call decodes nothing.
     """
-    copy = folder / f"{LocalFile.at(original).digest()}-{suffix}"
-    checksum = copy.with_suffix(".xxh128")
-    is_sound = copy.is_file() and holds(checksum, xxhash.xxh3_128_digest(copy.read_bytes()))
-    if not is_sound:
-        data = make()
+    has_its_size = max_side is None or (is_copy(original) and f"-{max_side}-" in original.name)
+    if has_its_size and is_evidently_plain(original):
+        return original
+    folder = copies_folder(cache_dir)
+    key = (original.absolute(), file_state(original), max_side, _RECIPE)
+    note = folder / "notes" / xxhash.xxh3_128_hexdigest(ascii(key).encode())
+    with suppress(OSError, ValueError):
+        name, _, state = note.read_text(encoding="ascii").partition(" ")
+        shown = folder / name if name else original
+        if state == str(file_state(shown)):
+            return shown
+    shown = _prepare(original, max_side, folder)
+    with suppress(OSError):  # a plain image needs no writable cache
+        write_whole(note, f"{'' if shown is original else shown.name} {file_state(shown)}".encode())
+    return shown
+
+
+def _prepare(original: Path, max_side: int | None, folder: Path) -> Path:
+    """Decode the image, and write its copy unless it is plain. A copy is named after the original's bytes."""
+    pixels, is_plain = read_pixels(original)
+    if max_side is None and is_plain:
+        return original
+    digest = LocalFile.at(original).digest()
+    if max_side is None:
+        copy = folder / f"{digest}-plain-{_RECIPE}.png"
+        data = encoded(pixels, "PNG")
+    else:
+        copy = folder / f"{digest}-{max_side}-{_RECIPE}.jpg"
+        data = as_benchmark_shows(pixels, max_side)
+    if not holds(copy, data):
         write_whole(copy, data)
-        write_whole(checksum, xxhash.xxh3_128_digest(data))
     return copy
-
-
-def shrink(original: Path, max_side: int) -> bytes:
-    """Return a JPEG after the benchmark's two stages: one as it stores an image, one as it shows it."""
-    stored = _as_stored(original, max(_STORED_SIDE, max_side))
-    return _as_shown(stored, max_side)
-
-
-def _as_stored(original: Path, max_side: int) -> bytes:
-    """Return the image as an upright JPEG in RGB, with no side over `max_side`."""
-    from PIL import Image, ImageOps  # slow to import
-
-    with open_image(original) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I;16"):  # converting it as it is would clip nearly every value to white
-            image = image.convert("I").point(lambda value: value / _16_TO_8_BITS).convert("L")
-        if _has_transparent_pixels(image):
-            image = on_white(image)
-        image.thumbnail((max_side, max_side), Image.Resampling.LANCZOS)
-        image.info.pop("transparency", None)
-        return _jpeg(image.convert("RGB"))
-
-
-def _as_shown(stored: bytes, max_side: int) -> bytes:
-    """Scale a stored JPEG down to `max_side`, if it is larger."""
-    from PIL import Image
-
-    with Image.open(io.BytesIO(stored)) as image:
-        longest = max(image.size)
-        if longest <= max_side:
-            return stored
-        width = max(1, image.width * max_side // longest)
-        height = max(1, image.height * max_side // longest)
-        return _jpeg(image.resize((width, height), Image.Resampling.LANCZOS))
-
-
-def _jpeg(image: "Image.Image") -> bytes:
-    buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=_QUALITY)
-    return buffer.getvalue()

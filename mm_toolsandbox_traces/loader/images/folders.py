@@ -1,21 +1,24 @@
 """Find the file behind an image path of a record, and never outside the given folders."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ...folders.files import LocalFile, holds, write_whole
 from ...trace.addresses import embedded_image, relative_path, shown_address
 from ...trace.problems import RecordFault, UsageError, counted
-from ..sources.dataset import SavedDataset
-from .copies import copies_folder
+from ..sources.source import Source
+from .copies import copies_folder, is_copy
 
 HOW_TO_GET = (
     "The images are not part of the traces. Run `download_images.py` in a checkout of MM-ToolSandbox, and give "
     "its data/ folder as image_dir (--image-dir)."
 )
+_UNICODE_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
+"""An archive from macOS may spell an accented letter in the other form than the record does."""
 
 
 class Lookup(NamedTuple):
@@ -33,8 +36,8 @@ class ImageFolders:
 
     roots: tuple[Path, ...]
     """Tried in order."""
-    attached: SavedDataset | None = None
-    """A loaded `Dataset`, whose own images come first."""
+    attached: Mapping[str, Path] = field(default_factory=dict)
+    """The images of a loaded `Dataset`, which come first."""
     cache_dir: Path | None = None
     """Where images that are written out are kept. None for the Hugging Face assets cache."""
 
@@ -50,6 +53,25 @@ class ImageFolders:
                 raise UsageError(f"Cannot find the image folder {os.fspath(image_dir)!r}. {HOW_TO_GET}")
             roots = [root.resolve(), root.resolve() / "data", *roots]
         return cls(tuple(dict.fromkeys(roots)), cache_dir=cache_dir)
+
+    @classmethod
+    def of_source(
+        cls, source: Source, image_dir: str | os.PathLike[str] | None, cache_dir: Path | None = None
+    ) -> "ImageFolders":
+        """Add the images that a `Dataset` has attached. `image_dir` replaces only those that no `map` changed."""
+        folders = cls.of(image_dir, source.folder, cache_dir=cache_dir)
+        dataset = source.dataset
+        if dataset is None:
+            return folders
+        loaded_from = Path(dataset.origin.image_dir).resolve() if dataset.origin and dataset.origin.image_dir else None
+        attached = {}
+        for path, file in dataset.image_files.items():
+            is_as_loaded = is_copy(file) or (loaded_from and file in (loaded_from / path, loaded_from / "data" / path))
+            if dataset.is_temporary(file):
+                attached[path] = folders._cached(LocalFile.at(file).digest() + file.suffix, file.read_bytes())
+            elif image_dir is None or not is_as_loaded:
+                attached[path] = file
+        return replace(folders, attached=attached)
 
     def look_up(self, paths: Iterable[str]) -> Lookup:
         """Find the file behind each distinct path."""
@@ -68,17 +90,15 @@ class ImageFolders:
 
     def _find(self, path: str) -> Path | None:
         """Return the file, or None if it is missing. Raises `RecordFault` if the path is refused."""
-        if self.attached and path in self.attached.image_files:
-            return self.attached.image_files[path]
-        if self.attached and path in self.attached.embedded_images:
-            temporary = self.attached.embedded_images[path]
-            return self._cached(LocalFile.at(temporary).digest() + temporary.suffix, temporary.read_bytes())
+        if path in self.attached:
+            return self.attached[path]
         embedded = embedded_image(path)
         if embedded:
             return self._cached(*embedded)
         relative = relative_path(path)
-        # os.path.isfile, unlike Path.is_file, answers False for a name that is too long.
-        return next((root / relative for root in self.roots if os.path.isfile(root / relative)), None)  # noqa: PTH113
+        spellings = (relative, *(unicodedata.normalize(form, relative) for form in _UNICODE_FORMS))
+        files = (root / spelling for spelling in dict.fromkeys(spellings) for root in self.roots)
+        return next(filter(os.path.isfile, files), None)  # unlike `Path.is_file`, it takes a name that is too long
 
     def missing_message(self, paths: Iterable[str]) -> str:
         """Say which images are missing, by the dataset that they come from, and how to get them."""
@@ -87,7 +107,8 @@ class ImageFolders:
         lines = [f"Cannot find {total} in {' or '.join(map(str, self.roots)) or 'the source'}:"]
         for name, group in groups.items():
             more = f" and {len(group) - 3:,} more" if len(group) > 3 else ""
-            lines.append(f"  {name}: {len(group):,} missing: {', '.join(group[:3])}{more}")
+            examples = ", ".join(path[:200] for path in group[:3])
+            lines.append(f"  {name[:200]}: {len(group):,} missing: {examples}{more}")
         return "\n".join([*lines, HOW_TO_GET])
 
     def _cached(self, name: str, data: bytes) -> Path:

@@ -1,109 +1,79 @@
-"""From the image paths of records to files that are there, readable and of the size asked for."""
+"""From the image paths of records to files that are there, readable and prepared for a model."""
 
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
-from ...folders.files import FileState, file_state
 from ...trace.addresses import relative_path
 from ...trace.problems import Problem, RecordFault, TraceError, UsageError
+from ...trace.progress import with_progress_bar
 from ..sources.source import Source
-from .copies import copies_folder, opaque_file, smaller_copy
+from .copies import prepared_file
 from .fileless import FilelessImages
-from .folders import ImageFolders
-from .image_file import check_image
+from .folders import ImageFolders, Lookup
 
 _THREADS = 4  # each may hold an image at the pixel limit
+_MANY_IMAGES = 50
 
 
-class _Ready(NamedTuple):
-    original: Path
-    shown: Path
-    states: list[FileState | None]
-    """Of the two files, when they were checked."""
-
-
+@dataclass(frozen=True)
 class ImageFiles:
-    """Finds, checks and shrinks each image once."""
+    """The one way from an image's path to the file with its pixels."""
 
-    def __init__(self, folders: ImageFolders, max_side: int | None = None, *, for_model: bool = False) -> None:
-        """With `for_model`, an image with transparent pixels is laid on white, as a server does."""
-        if max_side is not None and (type(max_side) is not int or max_side < 1):
-            raise UsageError(f"max_image_side cannot be {max_side!r}. Give a number of pixels, such as 1024.")
-        self.folders = folders
-        self._for_model = for_model
-        self._copies = None if max_side is None else (max_side, copies_folder(folders.cache_dir))
-        self._ready: dict[str, _Ready] = {}
+    folders: ImageFolders
+    max_side: int | None = None
 
-    def files(self, paths: Iterable[str]) -> list[Path]:
+    def __post_init__(self) -> None:
+        if self.max_side is not None and (type(self.max_side) is not int or self.max_side < 1):
+            raise UsageError(f"max_image_side cannot be {self.max_side!r}. Give a number of pixels, such as 1024.")
+
+    def look_up(self, paths: Iterable[str]) -> Lookup:
+        """Find and prepare the file of each distinct path. One that cannot be read is refused."""
+        originals, missing, refused = self.folders.look_up(paths)
+        found = {}
+        with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool:
+            results: Iterable[Path | str] = pool.map(self._file_or_fault, originals.values())
+            if len(originals) >= _MANY_IMAGES:
+                results = with_progress_bar(results, "Preparing images", len(originals), after_seconds=0.1)
+            for path, result in zip(originals, results, strict=True):
+                if isinstance(result, Path):
+                    found[path] = result
+                else:
+                    refused[path] = result
+        return Lookup(found, missing, refused)
+
+    def files(self, paths: list[str]) -> list[Path]:
         """Return the file to show for each path. One `TraceError` reports all that are missing or unreadable."""
-        paths = list(paths)
-        originals = self._find([path for path in dict.fromkeys(paths) if not self._is_ready(path)])
-        if originals:
-            self._prepare_all(originals)
-        return [self._ready[path].shown for path in paths]
-
-    def _is_ready(self, path: str) -> bool:
-        """A stream asks again on each pass, and either file may have changed since the last."""
-        ready = self._ready.get(path)
-        return ready is not None and ready.states == [file_state(ready.original), file_state(ready.shown)]
-
-    def _find(self, paths: list[str]) -> dict[str, Path]:
-        """Return each path's original file, or raise `TraceError` for all that are refused or missing."""
-        originals, missing, reasons = self.folders.look_up(paths)
+        found, missing, reasons = self.look_up(paths)
         refused = [Problem("error", reason) for reason in reasons.values()]
         if missing:
             message = self.folders.missing_message(missing)
             if refused:
                 message = f"{TraceError.of(*refused)}\n{message}"
-            absent = [Problem("error", f"The image {path} is missing. Fetch it.") for path in missing]
+            absent = [Problem("error", f"The image {path[:200]} is missing. Fetch it.") for path in missing]
             raise TraceError(message, refused + absent)
         if refused:
             raise TraceError.of(*refused)
-        return originals
+        return [found[path] for path in paths]
 
-    def _prepare_all(self, originals: dict[str, Path]) -> None:
-        problems = []
-        with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool:
-            for path, result in zip(originals, pool.map(self._prepare, originals.values()), strict=True):
-                if isinstance(result, Problem):
-                    problems.append(result)
-                else:
-                    self._ready[path] = result
-        if problems:
-            raise TraceError.of(*problems)
-
-    def _prepare(self, original: Path) -> _Ready | Problem:
-        """Make the smaller copy of an image or, if none is wanted, check the image itself."""
-        state = file_state(original)
-        shown = original
+    def _file_or_fault(self, original: Path) -> Path | str:
         try:
-            if self._copies:
-                shown = smaller_copy(original, *self._copies)
-            else:
-                check_image(original)
-                if self._for_model:
-                    shown = opaque_file(original, self.folders.cache_dir)
+            return prepared_file(original, self.max_side, self.folders.cache_dir)
         except RecordFault as fault:
-            return Problem("error", fault.message)
-        return _Ready(original, shown, [state, file_state(shown)])
+            return fault.message
 
 
 def open_image_files(
-    image_dir: str | os.PathLike[str] | None,
-    max_side: int | None,
-    source_folder: Path | None = None,
-    cache_dir: Path | None = None,
+    source: Source, image_dir: str | os.PathLike[str] | None, max_side: int | None, cache_dir: Path | None
 ) -> ImageFiles | None:
-    """Return what the arguments `image_dir` and `max_image_side` ask for, which without `image_dir` is nothing."""
-    if image_dir is None:
+    """Return the images of a load. There are none without `image_dir`, unless saved rows have theirs attached."""
+    if image_dir is None and not (source.dataset and source.dataset.image_files):
         if max_side is not None:
             raise UsageError("max_image_side needs the images. Give image_dir (--image-dir) too.")
         return None
-    return ImageFiles(ImageFolders.of(image_dir, source_folder, cache_dir=cache_dir), max_side)
+    return ImageFiles(ImageFolders.of_source(source, image_dir, cache_dir), max_side)
 
 
 class ImagePaths:
@@ -121,14 +91,11 @@ class ImagePaths:
         required: bool = False,
         skips: bool = False,
         look_in_source: bool = True,
-        for_model: bool = True,
     ) -> None:
         """`required` asks for every image in any case. With `skips`, a missing one is the fault of its row alone."""
-        folders = ImageFolders.of(image_dir, source.folder if look_in_source else None)
-        if image_dir is None:
-            folders = replace(folders, attached=source.dataset)
+        folders = ImageFolders.of_source(source if look_in_source else replace(source, folder=None), image_dir)
         self._are_required = required or image_dir is not None or max_side is not None
-        self.files = ImageFiles(folders, max_side, for_model=for_model)
+        self.files = ImageFiles(folders, max_side)
         self.fileless = FilelessImages(folders, is_complete=self._are_required)
         self.missing: set[str] = set()
         self._skips = skips
@@ -148,12 +115,12 @@ class ImagePaths:
             raise TraceError(self.files.folders.missing_message(missing))
 
     def _look_up(self, paths: list[str]) -> None:
-        found, missing, refused = self.files.folders.look_up(paths)
+        found, missing, refused = self.files.look_up(paths)
         if refused:
             raise TraceError(next(iter(refused.values())))
         absent = {path: relative_path(path) for path in missing}
         if absent and self._are_required and self._skips:
-            raise TraceError(f"The image {next(iter(absent))} is missing. Fetch it.")
-        self._written |= zip(found, map(str, self.files.files(found)), strict=True)
+            raise TraceError(f"The image {next(iter(absent))[:200]} is missing. Fetch it.")
+        self._written |= {path: str(file) for path, file in found.items()}
         self._written |= absent
         self.missing.update(absent)

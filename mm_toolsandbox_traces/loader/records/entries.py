@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import get_args
+from typing import Any, get_args
 
-from ...trace.jsontext import loads
+from ...trace.jsontext import dumps, loads
 from ...trace.problems import (
     DUPLICATE_ID,
     FILELESS_IMAGE,
@@ -18,7 +18,7 @@ from ...trace.problems import (
     UsageError,
     counted,
 )
-from ...trace.trace import UNPLACED, Row, misplacement
+from ...trace.trace import UNPLACED, Row, Trace, misplacement
 from ...trace.turns import IMAGE_MARKER, NO_FILE, step_id
 from ..sources.configs import Part
 from .decoding import NOTHING, decode
@@ -246,3 +246,13 @@ def _image_warnings(row: Row, placeholders: int) -> list[Finding]:
     if NO_FILE in row["image"]:
         return [Finding(f"$.image[{row['image'].index(NO_FILE)}]", _NO_PATH, FILELESS_IMAGE)]
     return []
+
+
+def trace_of_record(record: Any, *, was_run: bool = False) -> tuple[Trace, list[Finding]]:
+    """Read a record in any spelling, and return its trace and its warnings. Raises `RecordFault`."""
+    try:
+        checked = read_record(decode(dumps(record).encode(errors="surrogatepass")), "record", was_run=was_run)
+    except Rejected as rejected:
+        raise rejected.faults[0] from None
+    row = checked.row | {"id": checked.row["id"] or ""}
+    return Trace.from_row(row), checked.warnings

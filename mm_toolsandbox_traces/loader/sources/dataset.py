@@ -8,13 +8,22 @@ from pathlib import Path, PurePath
 from typing import Any
 
 import msgspec
+import xxhash
+from PIL import Image
 
 from ...folders.files import LocalFile
+from ...trace.addresses import version_of
 from ...trace.problems import UsageError
+from ...trace.turns import run_id
+from ..images.pixels import encoded, plain_pixels
 from .origin import noted_origin
 from .sample import SAMPLE_NOTICE
 
 _BATCH_ROWS = 100
+_DIFFERS_WITHIN_RUN = (
+    "The steps of one run have different images for {path}, but they are trained together. Change an image the same "
+    "way in every step, or change the images of the rows that training_set returns."
+)
 
 
 class SavedDataset:
@@ -28,8 +37,8 @@ class SavedDataset:
         """True only where it is sure that the rows name every scenario of the source that they were loaded from."""
         self.image_files: dict[str, Path] = {}
         """The file behind each image path, where the dataset has its images attached."""
-        self.embedded_images: dict[str, Path] = {}
-        """The same for images whose bytes are in the dataset, as after `save_to_disk`. These files are temporary."""
+        self._paths: dict[tuple[str, Path], str] = {}
+        self._files_of_runs: dict[tuple[object, ...], Path] = {}
         self._folder = Path(tempfile.mkdtemp(prefix="mmts-"))
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         if dataset.column_names is not None:
@@ -39,23 +48,45 @@ class SavedDataset:
             for row in _rows(dataset):
                 _check_columns(row)  # a stream may not know its columns
                 if "image" in row:  # otherwise `images` is not attached, but holds the paths, as in an exported row
-                    self._note_images(row["image"] or [], row.pop("images", None) or [])
+                    self._take_images(row)
                 settle(row)
                 row.setdefault("extra", None)  # by this key the reader knows a row of ours
                 stream.write(encoder.encode(row) + b"\n")
         self.file = LocalFile.at(self._folder / "rows.jsonl", "the Dataset")
 
-    def _note_images(self, paths: list[str], images: list[Any]) -> None:
-        for path, image in zip(paths, images, strict=False):
-            if path in self.image_files or path in self.embedded_images:
+    def is_temporary(self, file: Path) -> bool:
+        """Tell whether an image's file was written here, because the dataset holds its bytes."""
+        return file.parent == self._folder
+
+    def _take_images(self, row: dict[str, Any]) -> None:
+        """Note the files of a row's `images`. Where rows have different images under one path, each gets its own."""
+        images = row.pop("images", None)
+        if images is None or not row["image"]:
+            return
+        if len(images) != len(row["image"]):
+            raise UsageError(f"In {str(row.get('id'))[:200]}, `images` and `image` differ in length. Change both.")
+        for position, (path, image) in enumerate(zip(row["image"], images, strict=True)):
+            file = self._file_of(image)
+            if file is None:
                 continue
-            cell = _image_cell(image)
-            if cell.get("bytes"):
-                suffix = PurePath(cell["path"]).suffix if cell.get("path") else ".png"
-                file = self.embedded_images[path] = self._folder / f"{len(self.embedded_images)}{suffix}"
+            if row["step"] is not None and "loss" not in row:
+                place = (run_id(str(row.get("id"))), row.get("model"), position, path)
+                if self._files_of_runs.setdefault(place, file) != file:
+                    raise UsageError(_DIFFERS_WITHIN_RUN.format(path=path[:200]))
+            own_path = version_of(path, len(self._paths)) if path in self.image_files else path
+            own_path = self._paths.setdefault((path, file), own_path)
+            self.image_files[own_path] = file
+            row["image"] = [*row["image"][:position], own_path, *row["image"][position + 1 :]]
+
+    def _file_of(self, image: Any) -> Path | None:
+        cell = _image_cell(image)
+        if cell.get("bytes"):
+            suffix = PurePath(cell.get("path") or "image.png").suffix
+            file = self._folder / f"{xxhash.xxh3_128_hexdigest(cell['bytes'])}{suffix}"
+            if not file.exists():
                 file.write_bytes(cell["bytes"])
-            elif cell.get("path") and Path(cell["path"]).is_file():
-                self.image_files[path] = Path(cell["path"])
+            return file
+        return Path(cell["path"]) if cell.get("path") and Path(cell["path"]).is_file() else None
 
 
 def _rows(dataset: Any) -> Iterator[dict[str, Any]]:
@@ -73,11 +104,14 @@ def _rows(dataset: Any) -> Iterator[dict[str, Any]]:
 
 def _image_cell(image: Any) -> dict[str, Any]:
     """Return an image as `datasets` stores it: its `path`, its `bytes`, or both."""
-    import datasets
-
-    if hasattr(image, "convert"):  # a stream decoded it
-        image = datasets.Image().encode_example(image)
-    return image if isinstance(image, dict) else {}
+    if not isinstance(image, Image.Image):
+        return image if isinstance(image, dict) else {}
+    file = getattr(image, "filename", None)
+    if file:  # an image that was painted on still names its file
+        with Image.open(file) as stored:
+            if stored.size == image.size and stored.tobytes() == image.tobytes():
+                return {"path": file}
+    return {"bytes": encoded(plain_pixels(image), "PNG")}
 
 
 def _check_columns(columns: Collection[str]) -> None:

@@ -24,6 +24,7 @@ from ...loader.sources.source import Source
 from ...loader.tables.corpus import Corpus
 from ...loader.tables.runs import Run
 from ...trace.problems import RecordFault, TraceError, reason_of
+from ...trace.progress import with_progress_bar
 from ...trace.trace import Trace, check_images, misplacement
 from ..templates.chat import to_chat
 from .causes import causes_in
@@ -96,7 +97,8 @@ class Plan:
 
     def runs(self) -> Iterator[PlannedRun]:
         """Yield every run in the files of the chosen models, selected or not, ready to be trained on or asked for."""
-        return self.without_duplicates(map(self._usable, self._filtered()))
+        runs = self.without_duplicates(map(self._usable, self._filtered()))
+        return iter(with_progress_bar(runs, "Preparing runs and images", None, after_seconds=2))
 
     def read(self, file_models: Iterable[str]) -> Iterator[PlannedRun]:
         """Yield every run in the files of these models. Those that are selected say which steps have loss."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from ...loader.sources.source import Source
-from ...trace.addresses import address_fault, relative_path
+from ...trace.addresses import address_fault, relative_path, without_version
 from ...trace.problems import RecordFault, TraceError, UsageError
 from .options import Options
 
@@ -77,4 +77,4 @@ def _read_image_paths(file: Path) -> list[str]:
 
 
 def _comparable(path: str) -> str:
-    return path if address_fault(path) else relative_path(path)
+    return path if address_fault(path) else relative_path(without_version(path))

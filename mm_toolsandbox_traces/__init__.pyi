@@ -40,6 +40,7 @@ from .training.collator import Collator as Collator
 from .training.prompts import Prompt as Prompt
 from .training.prompts import read_prompts as read_prompts
 from .training.steps.lineage import record_training as record_training
+from .training.to_messages import to_messages as to_messages
 from .training.training_set import training_set as training_set
 from .validation.validate import Validation as Validation
 from .validation.validate import validate as validate

@@ -1,9 +1,10 @@
 """`load_dataset`: a config as a `Dataset`, with its holdout and its images."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from .loader.arguments import DataFiles, as_download_mode, explaining_other_arguments, with_columns
 from .loader.builder import RowBuilder
 from .loader.cache import cache_root
 from .loader.holdout import HOLDOUT_SPLITS, split_by_scenario
@@ -13,11 +14,13 @@ from .loader.opening import open_source
 from .loader.records.entries import check_on_error
 from .loader.sources.configs import STEP_TABLES, TABLE_CONFIGS, config_parts, config_splits, resolve_config
 from .loader.sources.origin import note_origin
-from .loader.sources.source import SourceLike
-from .loader.splits import check_split
+from .loader.sources.source import SourceLike, with_only
+from .loader.sources.terms import described
+from .loader.splits import check_split, each_split, select_split
 from .trace.problems import OnError, UsageError
 
 
+@explaining_other_arguments
 def load_dataset(
     source: SourceLike,
     name: str | None = "full",
@@ -34,11 +37,15 @@ def load_dataset(
     student: str | None = None,
     holdout: float | Iterable[str] | None = None,
     seed: int = 0,
+    columns: Sequence[str] | None = None,
+    data_files: DataFiles | Mapping[str, DataFiles] | None = None,
+    keep_in_memory: bool | None = None,
+    download_mode: Any = None,
 ) -> Any:
     """Load a config, validated, as a `Dataset`, a `DatasetDict` or their iterable kinds.
 
     Args:
-        source: A folder in the card's layout, a build, a Hub repo id, or one ShareGPT or MMDU file.
+        source: A folder in the card's layout, a build, a Hub repo id, one file of chats, or rows that you saved.
         name: `full`, `per_step`, either with a model (`per_step_qwen`), `steps`, `calls`, `index`, or one table.
         split: A split or a slice of one, such as `train[:10%]`. None gives a dict of all splits.
         image_dir: MM-ToolSandbox's `data/` folder. Adds the column `images` to a trace config or `steps`.
@@ -49,26 +56,41 @@ def load_dataset(
         token: A Hub token. By default, the one that you logged in with.
         cache_dir: Where rows, downloads and image copies are kept, in place of the Hugging Face caches.
         num_proc: How many processes write the cache.
-        student: The model that `buckets` compares the others with. By default, the only `qwen*`.
+        student: The model that `buckets` and the column `bucket` compare the others with. By default, the only `qwen*`.
         holdout: The scenarios to move to the split `holdout`: their names, or a fraction to draw as `export` does.
         seed: Draws the held-out scenarios.
+        columns: Only these columns.
+        data_files: Only these trace files of the source, as paths or patterns. A dict makes a split of each value.
+        keep_in_memory: Copy the rows from the cache into memory.
+        download_mode: `reuse_cache_if_exists` makes the rows again, and `force_redownload` also downloads again.
 
     Raises:
         TraceError: The data is bad or the call is wrong. The message says where, and what to do.
     """
+    arguments = dict(locals())
     check_on_error(on_error)
+    download_mode = as_download_mode(download_mode)
     if num_proc is not None and (streaming or num_proc < 1):
         raise UsageError("num_proc must be 1 or more, and cannot be used with streaming. Use DataLoader workers.")
     root = cache_root(cache_dir)
     opened = open_source(source, revision=revision, token=token, cache_dir=root)
+    if isinstance(data_files, Mapping):
+        return _load_named_splits(data_files, arguments | {"source": opened})
+    if data_files is not None:
+        opened = with_only(opened, [data_files] if isinstance(data_files, str | os.PathLike) else data_files)
+        name = name if opened.traces["full"] or name not in (None, "full") else "per_step"
     name = resolve_config(opened, "full" if name is None else name)
+    if data_files is not None and name in TABLE_CONFIGS:
+        raise UsageError(f"data_files chooses trace files, and {name!r} is a table of the index. Leave it out.")
     if holdout is not None and name == "index":
         raise UsageError("The splits of `index` are its tables. For a holdout, load one of them, such as 'runs'.")
     check_split(split, list(config_splits(name)) if holdout is None else HOLDOUT_SPLITS, streaming)
-    images = open_image_files(opened, image_dir, max_image_side, root) if has_images(name) else None
+    wants_images = has_images(name) and (columns is None or "images" in columns)
+    images = open_image_files(opened, image_dir, max_image_side, root) if wants_images else None
+
     is_table = name in (*TABLE_CONFIGS, *STEP_TABLES)
-    if is_table or holdout is not None:
-        from .loader.tables.corpus import Corpus  # a plain load needs no verdicts
+    if is_table or holdout is not None or student is not None:  # a plain load needs no verdicts
+        from .loader.tables.corpus import Corpus, buckets_against
         from .loader.tables.holdout import as_holdout, held_out
 
         corpus = Corpus(opened, on_error, student)
@@ -79,23 +101,42 @@ def load_dataset(
 
         rows = load_tables(corpus, name, wanted, streaming=streaming)
     else:
+        streams_files = streaming and opened.dataset is None  # saved rows lie in a file that a stream would outlive
         builder = RowBuilder(
             config_parts(opened, name),
             name,
             on_error=on_error,
-            description=opened.notice,
+            description=described(opened, may_download=not streaming),
+            buckets=None if student is None else buckets_against(student, opened),
             cache_dir=root,
-            only_streams=streaming,
+            only_streams=streams_files,
         )
-        if not streaming:
-            builder.download_and_prepare(num_proc=num_proc)
+        if not streams_files:
+            builder.download_and_prepare(num_proc=num_proc, download_mode=download_mode)
         note_origin(builder.info, opened.as_origin(image_dir))
-        rows = builder.as_streaming_dataset(wanted) if streaming else builder.as_dataset(wanted)
+        if streams_files:
+            rows = builder.as_streaming_dataset(wanted)
+        else:
+            rows = builder.as_dataset(wanted, in_memory=bool(keep_in_memory))
+            rows = each_split(rows, lambda each: each.to_iterable_dataset()) if streaming else rows
 
     if holdout is None:
-        return attach(rows, images)
-    held = held_out(corpus.index, as_holdout(holdout), seed)
+        return with_columns(attach(rows, images), columns)
+    held = held_out((Corpus(opened.whole, on_error) if opened.whole else corpus).index, as_holdout(holdout), seed)
     if streaming:  # the images come last, so that none is opened for a row of the other split
-        return attach(split_by_scenario(rows, held, split, streaming), images)
+        return with_columns(attach(split_by_scenario(rows, held, split, streaming), images), columns)
     # The images come first: a column that is added to a selection makes `datasets` copy the rows.
-    return split_by_scenario(attach(rows, images), held, split, streaming)
+    return with_columns(split_by_scenario(attach(rows, images), held, split, streaming), columns)
+
+
+def _load_named_splits(data_files: Mapping[str, DataFiles], arguments: dict[str, Any]) -> Any:
+    """Load a split for each key of `data_files`."""
+    if arguments["holdout"] is not None:
+        raise UsageError("Both holdout and a dict of data_files make splits. Give only one.")
+    check_split(arguments["split"], list(data_files), arguments["streaming"])
+
+    def load(split: str) -> Any:
+        own: dict[str, Any] = {"data_files": data_files[split], "split": "train"}
+        return load_dataset(**arguments | own)
+
+    return select_split(arguments["split"], list(data_files), load, arguments["streaming"])

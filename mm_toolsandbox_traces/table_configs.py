@@ -8,6 +8,7 @@ import pyarrow as pa
 from .analysis.step_tables import step_schema, table_rows
 from .loader.records.arrow import batches
 from .loader.sources.configs import STEP_TABLES, config_splits
+from .loader.sources.terms import described
 from .loader.splits import select_split
 from .loader.tables.arrow import to_arrow
 from .loader.tables.corpus import Corpus
@@ -21,7 +22,7 @@ def load_tables(corpus: Corpus, config: str, split: Any, *, streaming: bool) -> 
     splits = config_splits(config)
 
     def load(name: str) -> datasets.Dataset:
-        info = datasets.DatasetInfo(description=corpus.source.notice)
+        info = datasets.DatasetInfo(**described(corpus.source))
         return datasets.Dataset(read_table(corpus, splits[name]), info=info, split=datasets.NamedSplit(name))
 
     rows = select_split(split, list(splits), load, streaming)

@@ -13,8 +13,9 @@ from .loader.images.paths import open_image_files
 from .loader.opening import open_source
 from .loader.sources.configs import STEP_TABLES, TABLE_CONFIGS, config_parts, resolve_config
 from .loader.sources.source import SourceLike
+from .loader.sources.terms import described
 from .loader.splits import check_split, select_split
-from .loader.tables.corpus import Corpus
+from .loader.tables.corpus import Corpus, buckets_against
 from .table_configs import read_splits
 from .trace.problems import OnError, UsageError
 
@@ -54,7 +55,8 @@ class TraceBuilder(RowBuilder):
             [] if self._tables else config_parts(source, name),
             name,
             on_error=on_error,
-            description=source.notice,
+            description=described(source),
+            buckets=None if self._tables else buckets_against(student, source),
             cache_dir=root,
             more_key=[table.to_pydict() for table in self._tables.values()],
             **builder_options,

@@ -30,8 +30,8 @@ class File(Protocol):
     def open(self) -> IO[bytes]:
         """Read the file where it is, without a download."""
 
-    def fetch(self) -> "LocalFile":
-        """Return the file on this machine, downloaded if need be."""
+    def fetch(self, *, again: bool = False) -> "LocalFile":
+        """Return the file on this machine. It is downloaded if need be, or in any case with `again`."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class LocalFile:
     def open(self) -> IO[bytes]:
         return io.BufferedReader(_Prefix(self.path, self.size), _BLOCK)
 
-    def fetch(self) -> "LocalFile":
+    def fetch(self, *, again: bool = False) -> "LocalFile":
         return self
 
     def digest(self) -> str:
@@ -141,3 +141,9 @@ class _Prefix(io.FileIO):
         if size is None:
             size = -1
         return io.RawIOBase.read(self, size) or b""
+
+
+def shipped(name: str) -> Path:
+    """Return a file or folder that lies inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    return package / name if (package / name).exists() else package.parent / name

@@ -5,7 +5,7 @@ Streaming replaces `open`, `Path` and parts of `os` in this module with its own,
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -14,9 +14,11 @@ import pyarrow as pa
 from datasets.exceptions import DatasetGenerationError
 
 from ..trace.problems import Announcer, OnError, Problem, TraceError
+from ..trace.trace import Row
 from . import cache
+from .arguments import as_download_mode
 from .records.arrow import batches, trace_schema
-from .records.entries import accept, scan
+from .records.entries import Buckets, Entry, accept, scan, with_buckets
 from .records.parquet import parquet_tables
 from .records.shards import Shard, split
 from .sources.configs import Part, legal_config_name
@@ -29,7 +31,6 @@ _STREAM_BATCH_BYTES = 256 << 10
 _SHARDS_OF_SMALL_FILE = 8
 _SHARDS_OF_LARGE_FILE = 48
 _LARGE_FILE_BYTES = 16 << 20
-_REUSE = datasets.DownloadMode.REUSE_DATASET_IF_EXISTS
 _NO_CACHE = "memory://unused"
 """A builder makes its cache folder at once, unless that is a URL. A stream needs none."""
 
@@ -43,17 +44,22 @@ class RowBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
         config_name: str,
         *,
         on_error: OnError,
-        description: str,
+        description: dict[str, str],
+        buckets: Buckets | None,
         cache_dir: "os.PathLike[str] | None",
         only_streams: bool = False,
         more_key: object = None,
         **options: Any,
     ) -> None:
-        """With `only_streams`, no file is hashed. `more_key` is whatever else a subclass's rows depend on."""
+        """`buckets` replace those of the records. With `only_streams`, no file is hashed.
+
+        `more_key` is whatever else a subclass's rows depend on.
+        """
         self._parts = parts
         self._on_error = on_error
         self._description = description
-        self._key_options = (on_error, description, more_key)
+        self._buckets = buckets
+        self._key_options = (on_error, description, buckets, more_key)
         self._announcer = Announcer()
         self._shard_folder = ""  # where the workers leave their problems
         if datasets.__version__.startswith("3."):
@@ -67,13 +73,18 @@ class RowBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
             "hash": None if only_streams else cache.cache_key(parts, *self._key_options),
         }
         try:
-            super().__init__(**options)
+            with cache.explaining_locks():
+                super().__init__(**options)
         except json.JSONDecodeError:
             raise TraceError(f"The cache in {self.cache_dir} is damaged. Remove that folder.") from None
 
     def download_and_prepare(self, output_dir: str | None = None, **options: Any) -> None:
         """Write the rows, unless the cache has them whole. Raises `TraceError` unwrapped."""
-        may_reuse = datasets.DownloadMode(options.get("download_mode") or _REUSE) == _REUSE
+        mode = as_download_mode(options.get("download_mode"))
+        may_reuse = mode == datasets.DownloadMode.REUSE_DATASET_IF_EXISTS
+        if mode == datasets.DownloadMode.FORCE_REDOWNLOAD:
+            for part in self._parts:
+                part.file.fetch(again=True)
         uses_cache = output_dir is None and options.get("file_format") in (None, "arrow")
         with cache.exclusively(self.cache_dir):
             problems = cache.saved_problems(self.cache_dir) if uses_cache and may_reuse else None
@@ -125,7 +136,8 @@ class RowBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
     # What `datasets` calls, both to write rows and to stream them.
 
     def _info(self) -> datasets.DatasetInfo:
-        return datasets.DatasetInfo(self._description, features=datasets.Features.from_arrow_schema(trace_schema()))
+        features = datasets.Features.from_arrow_schema(trace_schema())
+        return datasets.DatasetInfo(**self._description, features=features)
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
         """Return the arguments for `_generate_tables`. `datasets` deals the list of shards out among its workers."""
@@ -150,19 +162,20 @@ class RowBuilder(datasets.ArrowBasedBuilder):  # type: ignore[misc]
     def _batches(self, number: int, shard: Shard, *, is_stream: bool) -> Iterator[pa.Table]:
         """Yield the rows of a shard. A stream then tells of their problems, and a worker leaves them in a file."""
         schema = trace_schema()
-        if shard.part.is_parquet:
+        if shard.part.is_parquet and self._buckets is None:
             yield from (table.cast(schema) for table in parquet_tables(shard))
             return
         found = cache.ShardProblems(shard.part.file.name)
         entries = accept(scan(shard), self._on_error, found.problems)
         if is_stream:
-            yield from batches(((entry.rows, entry.size) for entry in entries), schema, _STREAM_BATCH_BYTES)
+            yield from batches(map(self._sized_rows, entries), schema, _STREAM_BATCH_BYTES)
             self._announcer.announce(found.problems, is_whole=False)
         else:
-            yield from batches(
-                ((entry.rows, entry.size) for entry in map(found.note_id, entries)), schema, _BATCH_BYTES
-            )
+            yield from batches(map(self._sized_rows, map(found.note_id, entries)), schema, _BATCH_BYTES)
             cache.save_shard_problems(self._shard_folder, number, found)
+
+    def _sized_rows(self, entry: Entry) -> tuple[Iterable[Row], int]:
+        return with_buckets(entry.rows, self._buckets, entry.model), entry.size
 
 
 def _stream_shard_count(part: Part) -> int:

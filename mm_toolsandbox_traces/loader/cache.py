@@ -1,8 +1,8 @@
 """What we add to the cache of `datasets`: its key, and a note beside the rows with their warnings."""
 
 import os
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,11 +11,10 @@ import datasets
 import msgspec
 import xxhash
 
-from ..folders.files import LocalFile
-from ..folders.locking import locked
+from ..folders.files import LocalFile, shipped
+from ..folders.locking import LOCKS_UNSUPPORTED, locked
 from ..trace.problems import Problem, UsageError
 from .records.entries import Entry, duplicate_ids
-from .records.schema import schema_folder
 from .sources.configs import Part
 
 _NOTE = "problems.json"
@@ -64,8 +63,20 @@ def cache_key(parts: Iterable[Part], *options: object) -> str:
 def _code_digest() -> str:
     """Hash the whole package, so that no code that shapes a row can fall out of the key."""
     package = Path(__file__).parent.parent
-    files = sorted([*package.rglob("*.py"), *schema_folder().glob("*.json")])
+    files = sorted([*package.rglob("*.py"), *shipped("schema").glob("*.json")])
     return xxhash.xxh3_128_hexdigest(b"".join(path.read_bytes() for path in files))
+
+
+@contextmanager
+def explaining_locks() -> Iterator[None]:
+    """Say what to do if `datasets` cannot lock its cache."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in LOCKS_UNSUPPORTED:
+            raise
+        advice = "Give a cache_dir on a local disk, or load with streaming=True."
+        raise UsageError(f"The cache is on a file system without locks, which `datasets` needs. {advice}") from None
 
 
 def exclusively(folder: str) -> AbstractContextManager[object]:

@@ -4,22 +4,25 @@ import os
 import sys
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
-from ..folders.files import File
+from ..folders.files import File, LocalFile
 from ..trace.problems import TraceError, UsageError
 from ..trace.trace import Row
 from ..trace.turns import is_step_id
 from .edits import Edits
 from .records.entries import read_records
+from .records.parquet import open_parquet
 from .records.rows import Checked
 from .records.shards import Shard
 from .sources.configs import Part, config_names
-from .sources.dataset import SavedDataset
+from .sources.dataset import SavedDataset, has_all_scenarios, rows_of
 from .sources.origin import Origin, noted_origin
 from .sources.source import Source, SourceLike, dataset_source, list_source
 
 _RECORDS_TRIED = 20
+_BATCH_ROWS = 100
 
 
 def open_source(
@@ -29,7 +32,7 @@ def open_source(
     token: str | bool | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
 ) -> Source:
-    """Open a folder, a lone file or a Hub repo. Nothing is downloaded but a stamp."""
+    """Open a folder, a lone file, saved rows or a Hub repo. Nothing is downloaded but a stamp."""
     if isinstance(source, Source):
         return source
     if not isinstance(source, str | os.PathLike):
@@ -39,6 +42,9 @@ def open_source(
         if isinstance(source, dict):
             message += " Of a DatasetDict, give one split."
         raise UsageError(message)
+    path = Path(source).expanduser()
+    if os.fspath(source) and revision is None and _are_saved_rows(path):
+        return _open_saved_rows(path)
     return _identified(list_source(source, revision=revision, token=token, cache_dir=cache_dir))
 
 
@@ -70,9 +76,34 @@ def is_dataset(value: object) -> bool:
     return datasets is not None and isinstance(value, datasets.Dataset | datasets.IterableDataset)
 
 
-def _open_dataset(dataset: Any) -> Source:
+def _open_dataset(dataset: Any, saved_at: Path | None = None) -> Source:
     edits = Edits(lambda: open_origin(noted_origin(dataset.info)))
-    return _identified(dataset_source(SavedDataset(dataset, edits.settle)))
+    saved = SavedDataset(rows_of(dataset), dataset.info, edits.settle, has_all_scenarios(dataset), saved_at)
+    return _identified(dataset_source(saved))
+
+
+def _are_saved_rows(path: Path) -> bool:
+    """Tell whether `to_parquet` or `save_to_disk` wrote this. What `to_json` writes is a lone file like any other."""
+    is_parquet = path.suffix.lower() == ".parquet" and path.is_file()
+    return is_parquet or (path / "dataset_dict.json").is_file() or any(path.glob("data-*.arrow"))
+
+
+def _open_saved_rows(path: Path) -> Source:
+    import datasets  # slow to import
+
+    if path.is_file():
+        with open_parquet(LocalFile.at(path, str(path))) as parquet:
+            rows = (row for batch in parquet.iter_batches(_BATCH_ROWS) for row in batch.to_pylist())
+            saved = SavedDataset(rows, datasets.DatasetInfo(), Edits(lambda: None).settle, True, path)
+        return _identified(dataset_source(saved))
+    try:
+        loaded = datasets.load_from_disk(str(path))
+    except (OSError, ValueError, LookupError) as error:
+        raise TraceError(f"`datasets` cannot read {path} ({error}). Save the rows again.") from None
+    splits = loaded if isinstance(loaded, dict) else {"train": loaded}
+    if len(splits) != 1:
+        raise UsageError(f"{path} holds several splits. Give the folder of one, such as {path / min(splits)}.")
+    return _open_dataset(next(iter(splits.values())), path)
 
 
 def _identified(source: Source) -> Source:

@@ -44,6 +44,17 @@ def select_split(split: Any, names: Sequence[str], load: Callable[[str], Any], s
     return dataset.to_iterable_dataset(num_shards=min(1, len(dataset))) if streaming else dataset
 
 
+def each_split(rows: Any, change: Callable[[Any], Any]) -> Any:
+    """Change a dataset, or each in a dict, list or tuple of them."""
+    if isinstance(rows, dict):
+        changed = {name: each_split(each, change) for name, each in rows.items()}
+        are_streams = any(isinstance(each, datasets.IterableDataset) for each in changed.values())
+        return datasets.IterableDatasetDict(changed) if are_streams else type(rows)(changed)
+    if isinstance(rows, list | tuple):
+        return type(rows)(each_split(each, change) for each in rows)
+    return change(rows)
+
+
 def _check_spec(spec: str, names: Sequence[str], streaming: bool) -> None:
     """Refuse one spec, such as `train[:10%]+holdout`, if it cannot be served."""
     for term in map(str.strip, spec.split("+")):

@@ -16,14 +16,16 @@ from ..folders.files import LocalFile
 from ..folders.output import Output, atomic_folder
 from ..loader.opening import open_source
 from ..loader.records.arrow import trace_schema
+from ..loader.records.entries import Buckets, with_buckets
 from ..loader.sources.configs import STEP_TABLES, TABLES, legal_config_name
 from ..loader.sources.source import GRAINS, Grain, Source, SourceLike
 from ..loader.sources.terms import LICENSE_FILES, terms_of
 from ..loader.tables.arrow import to_arrow
+from ..loader.tables.corpus import buckets_against
 from ..loader.tables.index import REASONS_FILE, Index, built_table_name
 from ..loader.tables.runs import Run
 from ..loader.tables.table import unite
-from ..trace.problems import OnError, TraceError, announce
+from ..trace.problems import OnError, TraceError, announce, warn
 from ..validation.validate import SKIPPED, Validator
 from .card import CardConfig, card_text
 from .gating import source_gate
@@ -58,7 +60,7 @@ def build(
     opened = open_source(source, revision=revision, token=token)
     with atomic_folder(out, "build") as output:
         validator = Validator(opened, on_error, student)
-        folders = _write_rows(validator, output)
+        folders = _write_rows(validator, output, buckets_against(student, opened))
         validation = validator.result()
         index = validator.index
         if not validation.ok:
@@ -77,6 +79,11 @@ def build(
 
     other_problems = [problem for problem in validator.problems if not problem.message.startswith(SKIPPED)]
     announce([*validator.skipped, *other_problems])
+    if folders.has_lost_images():
+        warn(
+            "A build holds no image, so each that a record holds as base64 is named (embedded)/... instead. "
+            "To keep such images as files, run `mmts import` first, and build from its folder."
+        )
     return Build(output.target, {config.name: config.rows for config in configs}, size)
 
 
@@ -116,6 +123,9 @@ class _RowFolders:
             if folder and folder.rows:
                 yield table, folder
 
+    def has_lost_images(self) -> bool:
+        return any(folder.has_lost_images for folder in self._of_traces.values())
+
     def _open(self, name: str, schema: pa.Schema, group_rows: int) -> ParquetFolder:
         return self._stack.enter_context(closing(ParquetFolder(self._output, name, schema, group_rows)))
 
@@ -126,7 +136,7 @@ class _RowFolders:
                 folder.close()
 
 
-def _write_rows(validator: Validator, output: Output) -> _RowFolders:
+def _write_rows(validator: Validator, output: Output, buckets: Buckets | None) -> _RowFolders:
     """Write every trace config and both step tables, in one pass over the source."""
     with ExitStack() as stack:
         folders = _RowFolders(output, stack)
@@ -137,10 +147,11 @@ def _write_rows(validator: Validator, output: Output) -> _RowFolders:
                     folders.for_step_table(table).add(rows, bytes_per_row)
                 continue
             part = found.shard.part
-            folders.for_traces(part.grain, part.model).add(found.rows, found.size)
+            folders.for_traces(part.grain, part.model).add(with_buckets(found.rows, buckets, found.model), found.size)
             has_stored_steps = part.model in validator.source.traces["per_step"]
             if not has_stored_steps:
-                folders.for_traces("per_step", part.model).add(found.step_rows(), found.size)
+                steps = with_buckets(found.step_rows(), buckets, found.model)
+                folders.for_traces("per_step", part.model).add(steps, found.size)
     return folders
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import yaml
 from huggingface_hub import DatasetCard, DatasetCardData
 
+from ..loader.sources.sample import SAMPLE_NOTICE
 from ..loader.sources.source import Source
 from ..loader.sources.terms import source_text, split_card, terms_of
 from ..loader.tables.index import Index
@@ -43,7 +44,7 @@ class CardConfig:
 def card_text(source: Source, configs: list[CardConfig], index: Index) -> str:
     """Return the build's card, which ends with the source's own. The first config is the default."""
     source_yaml, source_prose = split_card(source_text(source, "README.md"))
-    if source.is_built:  # only the end of a build's card is the source's
+    if source.stamp and source.stamp.kind == "build":  # only the end of a build's card is the source's
         _, _, after_heading = source_prose.partition(_SOURCE_CARD_HEADING)
         source_prose = after_heading.strip()
     metadata = _card_metadata(source_yaml, configs)
@@ -52,7 +53,7 @@ def card_text(source: Source, configs: list[CardConfig], index: Index) -> str:
     templates.filters["text"] = _escape_markdown
     prose = templates.get_template("card.md.jinja").render(
         title=str(metadata["pretty_name"]),
-        notice=source.notice,
+        notice=SAMPLE_NOTICE if source.is_invented else None,
         configs={config.name: config for config in configs},
         results=dict(_results(index)),
         terms=terms_of(source),

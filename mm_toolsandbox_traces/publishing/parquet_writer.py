@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..folders.output import Output
 from ..loader.records.arrow import Batcher
+from ..trace.addresses import may_embed_image, without_embedded_images
 from ..trace.trace import Row
 
 # Per-step rows repeat each other, and a group's dictionary holds each turn once. The viewer reads whole groups.
@@ -26,6 +28,7 @@ class ParquetFolder:
         self.files: list[str] = []
         """The names of the files written so far, inside the build."""
         self.rows = 0
+        self.has_lost_images = False
         self._output = output
         self._folder = folder
         self._batcher = Batcher(schema, GROUP_BYTES, group_rows)
@@ -45,7 +48,9 @@ class ParquetFolder:
         for group in groups:
             if self._writer is None:
                 self._writer = self._start_file()
-            self._writer.write_table(group)
+            written = _without_images(group)
+            self.has_lost_images |= written is not group
+            self._writer.write_table(written)
             self.rows += len(group)
             self._bytes_in_file += group.nbytes
             if self._bytes_in_file >= SHARD_BYTES:
@@ -66,7 +71,25 @@ class ParquetFolder:
 def write_table(output: Output, name: str, table: pa.Table) -> None:
     """Write a whole table as the one file `name`."""
     with _open_writer(output.path(name), table.schema) as writer:
-        writer.write_table(table, row_group_size=TABLE_GROUP_ROWS)
+        writer.write_table(_without_images(table), row_group_size=TABLE_GROUP_ROWS)
+
+
+def _without_images(table: pa.Table) -> pa.Table:
+    """Take every base64 image out of a table's texts. A table that has none is returned itself."""
+    buffers = (buffer for column in table.columns for chunk in column.chunks for buffer in chunk.buffers() if buffer)
+    if not any(may_embed_image(buffer.to_pybytes().decode("latin-1")) for buffer in buffers):
+        return table
+    rows = table.to_pylist()
+    cleared = _with_images_named(rows)
+    return table if cleared == rows else pa.Table.from_pylist(cleared, table.schema)
+
+
+def _with_images_named(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_images_named(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_images_named, value))
+    return without_embedded_images(value) if isinstance(value, str) else value
 
 
 def _open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 from ..folders.output import file_name
+from ..loader.sources.source import matching
 from ..loader.sources.terms import split_card
 from ..trace.problems import UsageError
 
@@ -37,11 +38,5 @@ def check_no_foreign_file(card: str, foreign: Collection[str], where: str) -> No
     """Raise `UsageError` if a pattern in the card would make another file a part of the data."""
     yaml, _ = split_card(card.replace("\r\n", "\n"))
     for pattern in re.findall(_PATTERN, yaml):
-        for file in _files_matching(pattern, foreign):
+        for file in matching(pattern, foreign):
             raise UsageError(f"{where} holds {file}, which is not of this build, and would be loaded with it. Move it.")
-
-
-def _files_matching(pattern: str, files: Collection[str]) -> list[str]:
-    """Return the files that match, in order. A `*` stands for any text without a slash."""
-    regex = re.compile(re.escape(pattern).replace(r"\*", "[^/]*"))
-    return sorted(file for file in files if regex.fullmatch(file))

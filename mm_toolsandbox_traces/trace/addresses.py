@@ -38,9 +38,13 @@ def embedded_image(address: str) -> tuple[str, bytes] | None:
     return f"{xxhash.xxh3_128_hexdigest(data)}.{suffix}", data
 
 
+def may_embed_image(text: str) -> bool:
+    return any(sign in text for sign in (";base64,", *_BASE64_STARTS))
+
+
 def without_embedded_images(text: str) -> str:
     """Put a short name in the place of each image that a text holds as base64."""
-    if ";base64," not in text and not any(start in text for start in _BASE64_STARTS):
+    if not may_embed_image(text):
         return text
     whole = shown_address(text)
     if whole != text:

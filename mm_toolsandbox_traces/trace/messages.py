@@ -1,7 +1,7 @@
 """Write a dialogue as the messages that `apply_chat_template` takes."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 from . import qwen35
@@ -54,6 +54,13 @@ def template_messages(conversation: Conversation) -> list[Json]:
         messages.append(reply)
         messages += [{"role": "tool", "content": content(result)} for result in turn.results]
     return messages
+
+
+def put_images(messages: list[Json], images: Iterable[Any]) -> None:
+    """Give each image part its image, in order."""
+    parts = (part for message in messages if isinstance(message["content"], list) for part in message["content"])
+    for part, image in zip((part for part in parts if part["type"] == "image"), images, strict=True):
+        part["image"] = image
 
 
 def tool_call(name: str, arguments: object, own_id: object = None) -> Json:

@@ -1,5 +1,6 @@
 """Tell the card's own spelling of a chat from all others, by the keys and tags that only those have."""
 
+import re
 from typing import Any
 
 from . import qwen35
@@ -25,6 +26,8 @@ LOSS_KEYS = ("loss", "weight", "loss_weight", "loss_scale", "loss_mask", "step_l
 UNREAD_TURN_KEYS = ("audio", "images", "parts")
 TURN_KEYS = frozenset((*REASONING_KEYS, *CALL_KEYS, *LOSS_KEYS, "refusal", "tool_call_id", *UNREAD_TURN_KEYS))
 """A turn with one of these is not in the card's spelling."""
+_NAME_OF_CALLS = r"((tool|function|api)_?)?(actions?|calls?|invocations?)|tool_?uses?"
+_NAME_OF_REASONING = r"thoughts?|think|reasoning(_?(text|trace|steps|summary|content))?|rationale|cot|chain_of_thought"
 
 # Keys of a record.
 SYSTEM_KEYS = ("system", "system_prompt", "instructions")
@@ -49,3 +52,9 @@ def are_plain(turns: list[dict[str, Any]], role_key: str, text_key: str) -> bool
         if IMAGE_TAG in text or (role == "assistant" and qwen35.CALL in text):
             return False
     return True
+
+
+def is_unread_part_of_reply(key: str, value: Any) -> bool:
+    """Tell whether a key that is left on a reply plainly holds its calls or its reasoning."""
+    is_named_so = re.fullmatch(f"{_NAME_OF_CALLS}|{_NAME_OF_REASONING}", key, re.IGNORECASE)
+    return bool(is_named_so and value) and key not in CALL_KEYS and isinstance(value, str | list | dict)

@@ -19,6 +19,8 @@ FILELESS_IMAGE = "image without a file"
 # Control codes but tab and newline, direction overrides, and lone surrogates.
 _UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _SHOWN = 8
+_LONGEST_MESSAGE = 600
+_LONG_WORD = r"\S{300,}"
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,13 @@ class Problem:
     cause: str | None = field(default=None, compare=False, repr=False)
     """What it shares with the problems that have its cause but other words. None where the message is that."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", _clipped(self.message, _LONGEST_MESSAGE))
+
     def __str__(self) -> str:
         line = f"line {self.line}" if self.line else None
         name = f"id {self.id[:200]}" if self.id else None
-        where = ", ".join(filter(None, [self.file, line, name, self.path])).replace("\n", "\\n")
+        where = ", ".join(filter(None, [self.file, line, name, (self.path or "")[:200]])).replace("\n", "\\n")
         return printable(f"{where}: {self.message}" if where else self.message)
 
 
@@ -54,7 +59,7 @@ class TraceError(ValueError):
     """The data cannot be used as asked. `problems` has the places, where there are any."""
 
     def __init__(self, message: str, problems: Iterable[Problem] = ()) -> None:
-        super().__init__(printable(message))
+        super().__init__(_with_short_words(printable(message)))
         self.problems = list(problems)
 
     @classmethod
@@ -103,7 +108,7 @@ def warn(message: str) -> None:
     while frame and frame.f_globals.get("__name__", "").startswith(f"{_PACKAGE}."):
         level += 1
         frame = frame.f_back
-    warnings.warn(printable(message), TraceWarning, stacklevel=level)
+    warnings.warn(_with_short_words(printable(message)), TraceWarning, stacklevel=level)
 
 
 def one_for_each_cause(problems: Iterable[Problem]) -> list[Problem]:
@@ -145,6 +150,15 @@ class Announcer:
                 new.append(problem)
                 self._told.add(cause)
         announce(new)
+
+
+def _clipped(text: str, longest: int) -> str:
+    """Take the middle out of a text that quotes too much of the data. What to do stands at its end."""
+    return text if len(text) <= longest else f"{text[: longest // 2 - 5]} ... {text[-longest // 2 :]}"
+
+
+def _with_short_words(message: str) -> str:
+    return re.sub(_LONG_WORD, lambda word: _clipped(word[0], 200), message)
 
 
 def _cause_of(problem: Problem) -> object:

@@ -130,13 +130,17 @@ def tool_prompt_of(apply_chat_template: Any) -> tuple[str, str] | None:
 # Calls: `<function=NAME>`, with a `<parameter=NAME>` for each argument.
 
 CALL_START = re.compile(r"<tool_call>\s{0,9}<function=([^\n>]{1,200})>")
+BARE_CALL_START = re.compile(r"<function=([^\n>]{1,200})>")
+"""OpenHands and the Agent Data Protocol write a call without the outer tags."""
 CALL_TAG = r"</?tool_call>|<\s{0,9}(?:function|parameter)\s{0,9}=|<\s{0,9}/\s{0,9}(?:function|parameter)\s{0,9}>"
 """A pattern for every tag of a call, with the spaces that vLLM's parser allows in some."""
-_CALL_END = re.compile(r"\s*</function>\s*</tool_call>")
+_CALL_ENDS = {CALL_START: re.compile(r"\s*</function>\s*</tool_call>"), BARE_CALL_START: re.compile(r"\s*</function>")}
 # The template starts a value on a new line. A model may start it on the line of its tag.
 _PARAMETER_START = re.compile(r"\s*<parameter=(?:(?P<own_line>[^\n<]{0,200})>\n|(?P<same_line>[^\n>]{0,200})>)")
 # A value ends where the template would have ended it, so that it may hold the tags. Failing that, at any closing tag.
-_VALUE_END = re.compile(r"\n</parameter>(?=\n<parameter=[^\n<]{0,200}>\n|\n</function>\n</tool_call>)")
+_VALUE_END = re.compile(
+    r"\n</parameter>(?=\n<parameter=[^\n<]{0,200}>\n|\n</function>(?:\n</tool_call>|\s{0,9}<function=|\s{0,9}\Z))"
+)
 _LOOSE_VALUE_END = re.compile(r"\n?</parameter>")
 MARKUP_AROUND = {
     "listing": (
@@ -190,7 +194,7 @@ def last_exact_end(text: str) -> int:
 
 
 def read_call(start: re.Match[str], tools: Sequence[Tool], last_exact: int) -> tuple[Call, int] | None:
-    """Read the call that opens at a match of `CALL_START`, and say where it ends. None means that it is damaged.
+    """Read the call that opens at a match of either start, and say where it ends. None means that it is damaged.
 
     `last_exact` is the `last_exact_end` of the whole text.
     """
@@ -205,7 +209,7 @@ def read_call(start: re.Match[str], tools: Sequence[Tool], last_exact: int) -> t
         key = parameter["own_line"] or parameter["same_line"] or ""
         arguments[key] = _typed(text[parameter.end() : end.start()], declared_types(tools, name, key))
         position = end.end()
-    closing = _CALL_END.match(text, position)
+    closing = _CALL_ENDS[start.re].match(text, position)
     if closing is None:
         return None
     return Call(name, arguments), closing.end()

@@ -4,7 +4,7 @@ A call is written in one of three ways:
 
     bare JSON      {"name": "search", "arguments": {}}
     wrapped JSON   <tool_call>{"name": "search", "arguments": {}}</tool_call>
-    markup         <tool_call><function=search></function></tool_call>, as Qwen3.5 writes it
+    markup         <tool_call><function=search></function></tool_call>, as Qwen3.5 writes it, or without the outer tags
 
 Reading never raises. What should be a call and does not parse becomes a broken call, which keeps its text.
 """
@@ -192,7 +192,8 @@ def _split_markup_calls(text: str, tools: Sequence[Tool]) -> tuple[str, list[Cal
     position = 0
     damaged = 0
     last_exact = qwen35.last_exact_end(text)
-    for start in qwen35.CALL_START.finditer(text):
+    call_start = qwen35.CALL_START if qwen35.CALL in text else qwen35.BARE_CALL_START
+    for start in call_start.finditer(text):
         if start.start() < position:  # it is inside an argument of the call before
             continue
         found = qwen35.read_call(start, tools, last_exact)
@@ -213,7 +214,7 @@ def _split_markup_calls(text: str, tools: Sequence[Tool]) -> tuple[str, list[Cal
     prose = []
     skipped_calls = []
     for gap in gaps:
-        damaged_start = qwen35.CALL_START.search(gap)
+        damaged_start = call_start.search(gap)
         if damaged_start:
             prose.append(gap[: damaged_start.start()])
             skipped_calls.append(broken_call(gap[damaged_start.start() :]))
@@ -223,6 +224,9 @@ def _split_markup_calls(text: str, tools: Sequence[Tool]) -> tuple[str, list[Cal
     later_calls: list[Call] = []
     if qwen35.CALL in rest:
         rest, later_calls = _split_damaged_calls(rest)
+    elif call_start is qwen35.BARE_CALL_START and qwen35.FUNCTION in rest:
+        rest, tag, damaged_call = rest.partition(qwen35.FUNCTION)
+        later_calls = [broken_call(tag + damaged_call)]
     return _as_paragraphs([*prose, rest]), skipped_calls + sound_calls + later_calls
 
 

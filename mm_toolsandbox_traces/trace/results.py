@@ -22,9 +22,11 @@ _ERROR_LABEL = r"(?:[\w.]{0,80}(?:Error|Exception)|error|ERROR|Execution blocked
 # `{"error": "Not found"`, `{"error": {"code"`, `{"error": true` or `{"error": 404`, but not `{"error": null`.
 _ERROR_KEY = r'\{\s{0,9}"error"\s{0,9}:\s{0,9}(?:"[^"]|\{\s{0,9}"|true|[1-9])'
 # `File "x.py", line 3`, and at the start of a later line `KeyError`. Quotes and line breaks may be escaped as in JSON.
-_HEADLESS_TRACEBACK = r'File \\?"[^\n]{0,300}?", line \d(?s:.{0,4000}?)(?:\n|\\n)[\w.]{0,80}(?:Error|Exception)\b'
+_FRAME = r'File \\?"[^\n"]{0,300}", line \d'
+_EXCEPTION_LINE = r"(?:\n|\\n)[\w.]{0,80}(?:Error|Exception)\b"
+_HEADLESS_TRACEBACK = rf"{_FRAME}(?s:.{{0,4000}}?){_EXCEPTION_LINE}"
 _ERROR_OPENING = re.compile(rf'\s{{0,9}}(?:"?{_ERROR_LABEL}|{_ERROR_KEY}|"?\s{{0,9}}{_HEADLESS_TRACEBACK})')
-_ERROR_ANYWHERE = rf"(?<![\w.]){_ERROR_LABEL}|{_ERROR_KEY}|{_HEADLESS_TRACEBACK}"
+_ERROR_ANYWHERE = rf"(?<![\w.]){_ERROR_LABEL}|{_ERROR_KEY}"
 
 _WRAPPER_OPENING = re.compile(r"\s{0,9}[\[{<]")
 _WORDS_OF_ERRORS = ("rror", "ERROR", "Exception", "blocked")
@@ -68,7 +70,7 @@ def is_error(result: str | None) -> bool:
 
 def error_positions(step: Step) -> list[int]:
     """Return the positions of the step's results that are errors. In a joined result, one may start anywhere."""
-    if has_joined_result(step) and re.search(_ERROR_ANYWHERE, step.results[0]):
+    if has_joined_result(step) and _has_error_anywhere(step.results[0]):
         return [0]
     return [position for position, result in enumerate(step.results) if position in step.flagged or is_error(result)]
 
@@ -88,6 +90,11 @@ def is_error_flag(key: str, value: object) -> bool:
     if key == "status":
         return value == "error"
     return key in _FLAG_KEYS and value is True
+
+
+def _has_error_anywhere(joined: str) -> bool:
+    _, *after_first_frame = re.split(_FRAME, joined, maxsplit=1)
+    return bool(re.search(_ERROR_ANYWHERE, joined) or re.search(_EXCEPTION_LINE, "".join(after_first_frame)))
 
 
 def _wraps_error(result: str) -> bool:

@@ -1,12 +1,12 @@
 """`Trace`: a run as the Python API gives it, and the way between it and a row of a trace config."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .dialogue import Dialogue, flatten
 from .jsontext import dumps, loads
-from .messages import Conversation, template_messages
+from .messages import Conversation, put_images, template_messages
 from .problems import Problem, TraceError, UsageError, counted
 from .turns import IMAGE_MARKER, Step, Turn, UserTurn, count_placeholders, run_id, steps_of, texts_of
 
@@ -82,13 +82,19 @@ class Trace:
             step=None if step is None else int(step),
         )
 
-    def to_messages(self) -> list[dict[str, Any]]:
+    def to_messages(self, images: Sequence[Any] | None = None) -> list[dict[str, Any]]:
         """The dialogue for `apply_chat_template`, with `tool_calls`, `reasoning_content` and image parts.
 
-        Pass `tools=trace.tools` beside it. A call whose arguments are broken is written as text.
+        Pass `tools=trace.tools` beside it. A call whose arguments are broken is written as text. `images`, such as a
+        row's column of that name, go into the image parts.
         """
         check_images(self)
-        return template_messages(self)
+        messages = template_messages(self)
+        if images is not None:
+            if len(images) != len(self.images) or any(image is None for image in images):
+                raise UsageError(f"{self.id[:200]} shows {counted(len(self.images), 'image')}. Give one for each.")
+            put_images(messages, images)
+        return messages
 
     @property
     def steps(self) -> list[Step]:

@@ -70,18 +70,21 @@ class Collator:
         misfits: dict[str, str] = {}
         sources = []
         losses = []
+        lengths = []
         for position, row in enumerate(map(_with_paths, _without_decoding(rows))):
             for sequence in self._renderer.render(_chat_of_row(row)):
-                steps = self._fitting_steps(row, sequence.steps, counter, misfits)
+                steps, length = self._fitting_steps(row, sequence.steps, counter, misfits)
                 if steps:
                     sources.append(position)
                     losses.append(steps)
+                    lengths.append(length)
         warn_of_steps_that_do_not_fit(misfits)
         if not sources:
             raise UsageError(f"The model can take no step of these rows. Its context is {self._max_tokens:,} tokens.")
         if len(sources) == len(rows) and not misfits:
             return rows
-        return rows.select(sources).remove_columns("loss").add_column("loss", losses)
+        rows = rows.select(sources).remove_columns("loss").add_column("loss", losses)
+        return rows.remove_columns("length").add_column("length", lengths) if "length" in rows.column_names else rows
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> Any:
         names, sequences, images = zip(*(each for row in rows for each in self._render(row)), strict=True)
@@ -108,20 +111,21 @@ class Collator:
 
     def _fitting_steps(
         self, row: Mapping[str, Any], steps: list[int], counter: TokenCounter, misfits: dict[str, str]
-    ) -> list[int]:
-        """Return the first steps of a sequence, as many as the model can take. Add the others to `misfits`."""
+    ) -> tuple[list[int], int]:
+        """Return as many first steps of a sequence as the model can take, and their length. Note the other steps."""
         cells = [cell for cell in row.get("images") or () if isinstance(cell, dict)]
         images = [image_size(io.BytesIO(cell["bytes"]) if cell["bytes"] else cell["path"]) for cell in cells]
         while steps:
             chat = _chat_of_row({**row, "loss": steps})
             try:
-                if counter.size(chat, images[: len(chat.images)]).longest > self._max_tokens:
+                length = counter.size(chat, images[: len(chat.images)]).longest
+                if length > self._max_tokens:
                     raise DoesNotFit("too_long")
-                break
+                return steps, length
             except DoesNotFit as misfit:
                 misfits[step_id(run_id(row["id"]), steps[-1])] = misfit.cause
                 steps = steps[:-1]
-        return steps
+        return [], 0
 
     def _check_images(self, names: Sequence[str], images: Sequence[list[Any]]) -> None:
         """Raise `TraceError` for the first row with an image that the processor refuses."""

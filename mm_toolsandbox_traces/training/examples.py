@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from ..loader.images.pixels import image_size
 from ..trace import qwen35
@@ -56,8 +57,10 @@ def context_of_row(row: Trace) -> Context:
 class ExampleMaker:
     """Makes and measures the examples of a plan's runs. It counts the steps that the model cannot take."""
 
-    def __init__(self, plan: Plan, token: str | bool | None, *, is_collated: bool = True) -> None:
-        """`is_collated` is as for `TokenCounter`."""
+    def __init__(
+        self, plan: Plan, token: str | bool | None, *, is_collated: bool = True, processor: Any = None
+    ) -> None:
+        """`is_collated` is as for `TokenCounter`. `processor` is the plan's tokenizer, if it is loaded already."""
         self.counts = SelectionCounts()
         self.plan = plan
         self.counter = None
@@ -65,7 +68,7 @@ class ExampleMaker:
         self._context = qwen35.CONTEXT_TOKENS
         self._pixels = cache(image_size)
         if plan.options.tokenizer is not None:
-            processor = load_processor(plan.options.tokenizer, token)
+            processor = processor or load_processor(plan.options.tokenizer, token)
             self.counter = TokenCounter(processor, is_collated=is_collated)
             if is_collated or not self.counter.is_of_other_family:
                 self._context = context_length(processor)

@@ -11,8 +11,11 @@ from ..loader.images.attach import attach
 from ..loader.images.folders import HOW_TO_GET
 from ..loader.opening import open_source_or_dataset
 from ..loader.records.arrow import trace_schema
+from ..loader.records.entries import with_buckets
 from ..loader.sources.origin import note_origin
 from ..loader.sources.source import SourceLike
+from ..loader.sources.terms import described
+from ..loader.tables.corpus import buckets_against
 from ..trace.problems import OnError, counted, warn
 from ..trace.trace import Row
 from .examples import ExampleMaker
@@ -39,7 +42,7 @@ def training_set(
     holdout: float | Iterable[str] | None = None,
     seed: int = 0,
     split: Literal["train", "holdout"] = "train",
-    tokenizer: str | os.PathLike[str] | None = None,
+    tokenizer: str | os.PathLike[str] | Any = None,
     max_tokens: int | None = None,
     image_dir: str | os.PathLike[str] | None = None,
     max_image_side: int | None = None,
@@ -50,18 +53,23 @@ def training_set(
     """The rows of `export` as a `Dataset` in memory, for `Collator` and your own loop.
 
     It has the trace columns, `loss` (the numbers of the steps that carry it), and `images` if there are any.
-    The arguments are those of `export`. With `holdout`, `split` says which side to return.
+    The arguments are those of `export`. With `holdout`, `split` says which side to return. `tokenizer` may also be
+    a tokenizer or a processor. It adds the column `length`, the row's tokens, by which a trainer can group rows.
     """
-    options = Options.from_arguments(locals())
+    arguments = dict(locals())
+    processor = None if isinstance(tokenizer, str | os.PathLike | None) else tokenizer
+    options = Options.from_arguments(arguments | {"tokenizer": type(processor).__name__} if processor else arguments)
     is_held_out = is_holdout_split(split, options)
     plan = make_plan(open_source_or_dataset(source, revision=revision, token=token), options)
-    maker = ExampleMaker(plan, token)
-    rows = []
+    maker = ExampleMaker(plan, token, processor=processor)
+    buckets = None if plan.source.dataset else buckets_against(student, plan.source)
+    rows: list[Row] = []
     other_side = 0
     for planned in maker.usable_runs():
         for example in maker.shared(planned):
             if planned.is_held_out == is_held_out:
-                rows.append(example.row())
+                row = example.row() | {"length": example.size.longest}
+                rows += with_buckets([row], buckets, planned.run.verdict.model)
             else:
                 other_side += 1
     if not rows:
@@ -73,7 +81,9 @@ def training_set(
 def _to_dataset(rows: list[Row], plan: Plan, split: str) -> Any:
     """Make a `Dataset` of the rows, with the column `images` if there are any and all were found."""
     schema = trace_schema().append(pa.field("loss", pa.list_(pa.int64())))
-    info = datasets.DatasetInfo(description=plan.source.notice)
+    if plan.options.tokenizer is not None:
+        schema = schema.append(pa.field("length", pa.int64()))
+    info = datasets.DatasetInfo(**described(plan.source))
     note_origin(info, plan.source.as_origin(plan.options.image_dir))
     dataset = datasets.Dataset(pa.Table.from_pylist(rows, schema), info=info, split=datasets.NamedSplit(split))
     missing = plan.image_paths.missing

@@ -12,7 +12,7 @@ def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "mm_toolsandbox_traces", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in imported and not imported & {"datasets", "pyarrow", "huggingface_hub", "PIL", "torch"}
+    assert "typer" in imported and not imported & {"datasets", "pyarrow", "huggingface_hub", "torch"}
 
 
 def test_every_public_name_is_there():

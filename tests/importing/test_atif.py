@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces import Call, Step, Trace, UserTurn
 from mm_toolsandbox_traces.exporting.formats.atif import to_atif
-from mm_toolsandbox_traces.importing.trace_records import trace_of_record
+from mm_toolsandbox_traces.loader.records.entries import trace_of_record
 
 from .strategies import records
 

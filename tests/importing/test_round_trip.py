@@ -1,6 +1,7 @@
 from hypothesis import example, given, settings
 
-from mm_toolsandbox_traces.importing.trace_records import trace_of_record, trace_to_record
+from mm_toolsandbox_traces.importing.trace_records import trace_to_record
+from mm_toolsandbox_traces.loader.records.entries import trace_of_record
 from tests.invented import turns
 
 from .strategies import records

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import mm_toolsandbox_traces as mmts
 from mm_toolsandbox_traces import Call, Step, Trace, UserTurn
-from mm_toolsandbox_traces.importing.trace_records import trace_of_record
+from mm_toolsandbox_traces.loader.records.entries import trace_of_record
 from tests.invented import write_jsonl
 
 CHATS = Path(__file__).with_name("chats")

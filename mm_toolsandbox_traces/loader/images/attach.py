@@ -15,6 +15,7 @@ from ...trace.problems import UsageError, warn
 from ...trace.turns import NO_FILE
 from ..cache import cache_root
 from ..sources.configs import TABLE_CONFIGS
+from ..splits import each_split
 from .fileless import HAS_NO_FILE, FilelessImages
 from .folders import ImageFolders
 from .paths import ImageFiles
@@ -45,12 +46,10 @@ def has_images(config: str) -> bool:
 
 def attach(dataset: Any, image_files: ImageFiles | None) -> Any:
     """Add `images` to a dataset, or to each in a dict, list or tuple of them. Without image files, add nothing."""
-    if image_files is None:
-        return dataset
-    if isinstance(dataset, dict):
-        return type(dataset)({split: attach(each, image_files) for split, each in dataset.items()})
-    if isinstance(dataset, list | tuple):
-        return type(dataset)(attach(each, image_files) for each in dataset)
+    return each_split(dataset, partial(_attach_to_split, image_files=image_files)) if image_files else dataset
+
+
+def _attach_to_split(dataset: Any, image_files: ImageFiles) -> Any:
     if dataset.column_names is not None:  # a stream may not know its columns
         _check_columns(dataset.column_names)
     if isinstance(dataset, datasets.IterableDataset):

@@ -170,6 +170,8 @@ def _take_output(record: dict[str, Any]) -> Any:
 def _record_of_saved_row(row: dict[str, Any]) -> dict[str, Any]:
     """Return the record that a saved row stands for. Its columns are put back into `meta`."""
     record = {key: value for key, value in row.items() if key not in (*FLAT_META_KEYS, "step", "extra")}
+    if "image" in record:  # then `images` was attached, and holds paths of the machine that saved it
+        record.pop("images", None)
     meta = row.get("meta") or {}
     if isinstance(meta, dict):
         record["meta"] = meta | {key: row[key] for key in FLAT_META_KEYS if key in row}

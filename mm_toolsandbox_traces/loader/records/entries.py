@@ -18,7 +18,7 @@ from ...trace.problems import (
     UsageError,
     counted,
 )
-from ...trace.trace import UNPLACED, Row, Trace, misplacement
+from ...trace.trace import UNPLACED, Row, Trace, misplacement, scenario_of
 from ...trace.turns import IMAGE_MARKER, NO_FILE, step_id
 from ..sources.configs import Part
 from .decoding import NOTHING, decode
@@ -33,6 +33,9 @@ _JOINED_RESULT = (
     "as an error if any part is one. Write a turn for each result."
 )
 _NO_PATH = 'An image has no path, and stands in `image` as "". That is right if a tool made it. Otherwise add its path.'
+
+Buckets = dict[str, dict[str, str]]
+"""By teacher and scenario."""
 
 
 @dataclass(slots=True)
@@ -56,6 +59,12 @@ class Entry:
         if self.line_in_shard is None or self.shard.index == 0:
             return self.line_in_shard
         return self.shard.origin().lines + self.line_in_shard
+
+    @property
+    def model(self) -> str:
+        """In a dataset the file names the model, and in a lone file the record may."""
+        stated: str | None = self.row["model"] if self.row and not self.shard.part.in_card_layout else None
+        return stated or self.shard.part.model
 
     @property
     def rows(self) -> Iterable[Row]:
@@ -125,6 +134,15 @@ def accept(entries: Iterable[Entry], on_error: OnError, problems: list[Problem])
             problems.append(entry.problems[0])
         else:
             raise TraceError.of(entry.problems[0])
+
+
+def with_buckets(rows: Iterable[Row], buckets: Buckets | None, model: str) -> Iterator[Row]:
+    """Give a model's rows these buckets in place of their own, if there are any. The student's rows have none."""
+    for row in rows:
+        if buckets is not None:
+            bucket = buckets.get(model, {}).get(scenario_of(row))
+            row = row | {"bucket": bucket, "meta": row["meta"] | {"bucket": bucket}}
+        yield row
 
 
 def check_on_error(on_error: str) -> None:

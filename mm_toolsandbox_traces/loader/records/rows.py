@@ -6,7 +6,7 @@ from typing import Any
 
 from ...trace.dialogue import Dialogue
 from ...trace.jsontext import dumps, loads, one_line
-from ...trace.plain import PLAIN_ROLES, RECORD_KEYS, are_plain
+from ...trace.plain import PLAIN_ROLES, RECORD_KEYS, are_plain, is_unread_part_of_reply
 from ...trace.problems import Finding, RecordFault
 from ...trace.results import is_error_flag
 from ...trace.trace import FLAGGED, FLAT_META_KEYS, META_KEYS, NO_LOSS, Row
@@ -18,6 +18,10 @@ from .schema import STEP_KINDS, Kind, check
 _TURN_KEYS = {"conversations": ("from", "value"), "messages": ("role", "content")}
 """The two keys under which a record may list its turns, each with the keys of a turn's role and text."""
 _META_KEYS = frozenset(META_KEYS)
+_UNREAD_KEY = (
+    "`{}` seems to hold the reply's calls or reasoning, but it is not read. It is kept in `extra`, and is not trained "
+    "on. Write calls under `tool_calls`, and reasoning under `reasoning_content`."
+)
 _TWO_VALUES = "The column of the same name has another value, which is used. To use this one, remove that column."
 
 
@@ -223,6 +227,10 @@ def _extra(
     if untrained:
         ends = [end for end, _ in turns.dialogue.step_ends]
         extra[NO_LOSS] = sorted({bisect_right(ends, position - turns.offset) for position in untrained})
+    for position, name, value in turns.extra:
+        role = turns.dialogue.flat_turns[position - turns.offset]["from"] if position >= turns.offset else "system"
+        if role in ("assistant", "function_call") and is_unread_part_of_reply(name, value):
+            warnings.append(Finding(f"$.{key}[{position}]", _UNREAD_KEY.format(name)))
     flagged = [position - turns.offset for position, name, value in turns.extra if is_error_flag(name, value)]
     if flagged:
         extra[FLAGGED] = turns.dialogue.places_of_results(flagged)

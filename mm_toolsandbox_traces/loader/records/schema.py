@@ -3,11 +3,11 @@
 import json
 from functools import cache
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import jsonschema_rs
 
+from ...folders.files import shipped
 from ...trace.jsontext import dumps
 from ...trace.problems import RecordFault
 
@@ -48,21 +48,13 @@ def check(record: Any, kind: Kind) -> list[RecordFault]:
     return list(faults.values())
 
 
-def schema_folder() -> Path:
-    """Return the folder of the schemas, which is inside the package in a wheel and beside it in a checkout."""
-    package = Path(__file__).parents[2]
-    if (package / "schema").is_dir():
-        return package / "schema"
-    return package.parent / "schema"
-
-
 @cache
 def load_schema(kind: Kind) -> dict[str, Any]:
     if kind == "step":
         return load_schema("record")
     if kind in _STRICTER_RECORDS:
         return {**load_schema("record"), "$ref": _STRICTER_RECORDS[kind]}
-    schema: dict[str, Any] = json.loads((schema_folder() / f"{kind}.schema.json").read_bytes())
+    schema: dict[str, Any] = json.loads((shipped("schema") / f"{kind}.schema.json").read_bytes())
     return schema
 
 

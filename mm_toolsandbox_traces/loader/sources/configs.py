@@ -154,7 +154,7 @@ def _stored_part(source: Source, file: File, model: str, grain: Grain) -> Part:
     in_card_layout = not source.is_lone_file
     if grain == "full":
         return Part(file, model, grain, in_card_layout)
-    full_files = source.traces["full"].get(model)
+    full_files = (source.whole or source).traces["full"].get(model)
     whole_runs = full_files[0] if full_files else None
     stated_model = None
     if model in source.joined:

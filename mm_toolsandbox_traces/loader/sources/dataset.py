@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -19,6 +19,7 @@ from ..images.pixels import encoded, plain_pixels
 from .origin import noted_origin
 from .sample import SAMPLE_NOTICE
 
+INFO_TEXTS = ("description", "license", "citation")
 _BATCH_ROWS = 100
 _DIFFERS_WITHIN_RUN = (
     "The steps of one run have different images for {path}, but they are trained together. Change an image the same "
@@ -29,11 +30,20 @@ _DIFFERS_WITHIN_RUN = (
 class SavedDataset:
     """A `Dataset` or a stream, read once. The temporary folder goes with this object."""
 
-    def __init__(self, dataset: Any, settle: Callable[[dict[str, Any]], None]) -> None:
-        """`settle` is given each row, and may change it."""
-        self.origin = noted_origin(dataset.info)
-        self.is_invented = SAMPLE_NOTICE in (dataset.info.description or "")
-        self.has_all_scenarios = _has_all_scenarios(dataset)
+    def __init__(
+        self,
+        rows: Iterable[dict[str, Any]],
+        info: Any,
+        settle: Callable[[dict[str, Any]], None],
+        has_all_scenarios: bool,
+        saved_at: Path | None,
+    ) -> None:
+        """`settle` is given each row, and may change it. `saved_at` is where the user saved the rows, if anywhere."""
+        self.origin = noted_origin(info)
+        self.saved_at = saved_at
+        self.description: dict[str, str] = {key: getattr(info, key) or "" for key in INFO_TEXTS}
+        self.is_invented = SAMPLE_NOTICE in self.description["description"]
+        self.has_all_scenarios = has_all_scenarios
         """True only where it is sure that the rows name every scenario of the source that they were loaded from."""
         self.image_files: dict[str, Path] = {}
         """The file behind each image path, where the dataset has its images attached."""
@@ -41,18 +51,16 @@ class SavedDataset:
         self._files_of_runs: dict[tuple[object, ...], Path] = {}
         self._folder = Path(tempfile.mkdtemp(prefix="mmts-"))
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
-        if dataset.column_names is not None:
-            _check_columns(dataset.column_names)
         encoder = msgspec.json.Encoder(enc_hook=str)
         with (self._folder / "rows.jsonl").open("wb") as stream:
-            for row in _rows(dataset):
-                _check_columns(row)  # a stream may not know its columns
+            for row in rows:
+                _check_columns(row, saved_at)
                 if "image" in row:  # otherwise `images` is not attached, but holds the paths, as in an exported row
                     self._take_images(row)
                 settle(row)
                 row.setdefault("extra", None)  # by this key the reader knows a row of ours
                 stream.write(encoder.encode(row) + b"\n")
-        self.file = LocalFile.at(self._folder / "rows.jsonl", "the Dataset")
+        self.file = LocalFile.at(self._folder / "rows.jsonl", saved_at.name if saved_at else "the Dataset")
 
     def is_temporary(self, file: Path) -> bool:
         """Tell whether an image's file was written here, because the dataset holds its bytes."""
@@ -89,7 +97,7 @@ class SavedDataset:
         return Path(cell["path"]) if cell.get("path") and Path(cell["path"]).is_file() else None
 
 
-def _rows(dataset: Any) -> Iterator[dict[str, Any]]:
+def rows_of(dataset: Any) -> Iterator[dict[str, Any]]:
     """Yield the rows as plain values, and decode no image if that can be helped."""
     import datasets  # slow to import, but whoever has a dataset has done it
 
@@ -114,13 +122,14 @@ def _image_cell(image: Any) -> dict[str, Any]:
     return {"bytes": encoded(plain_pixels(image), "PNG")}
 
 
-def _check_columns(columns: Collection[str]) -> None:
+def _check_columns(columns: Collection[str], saved_at: Path | None) -> None:
     for name in ("conversations", "step"):
         if name not in columns:
-            raise UsageError(f"The Dataset has no column {name!r}. Give the rows of a full or per_step config.")
+            subject = saved_at or "The Dataset"
+            raise UsageError(f"{subject} has no column {name!r}. Give the rows of a full or per_step config.")
 
 
-def _has_all_scenarios(dataset: Any) -> bool:
+def has_all_scenarios(dataset: Any) -> bool:
     """Say whether it is a config of all models, with as many rows as were loaded. Of a stream, that is unknown."""
     splits = dataset.info.splits or {}
     if dataset.info.config_name not in ("full", "per_step") or "train" not in splits or not hasattr(dataset, "__len__"):

@@ -18,7 +18,7 @@ _GZIP = b"\x1f\x8b"
 _NOT_TEXT = {
     b"version https://git-lfs": "This is a Git LFS pointer, not the data. Run `git lfs pull` in its checkout.",
     b"PK\x03\x04": "This is a ZIP archive or a spreadsheet workbook. Unpack it, or save it as CSV or JSON.",
-    b"PAR1": "This is a Parquet file. Give the whole folder that `mmts build` wrote.",
+    b"PAR1": "This is a Parquet file. Give it by itself, under a name that ends in .parquet.",
     b"\x28\xb5\x2f\xfd": "This file is compressed with zstd. Unpack it, or use gzip.",
     b"<!doctype html": "This is a web page, not the data. Download the raw file.",
 }

@@ -44,11 +44,11 @@ class HubFile:
             blocks = hub.HfFileSystem(token=self.token).open(path, "rb", block_size=_BLOCK_BYTES)
         return io.BufferedReader(blocks)  # the client's own `readline` takes no limit
 
-    def fetch(self) -> LocalFile:
+    def fetch(self, *, again: bool = False) -> LocalFile:
         """Return the cached copy, after a download if there is none."""
         options: dict[str, Any] = {"revision": self.commit, "token": self.token, "cache_dir": self.cache_dir}
         with calling_hub(self.repo_id):
-            path = hub.hf_hub_download(self.repo_id, self.name, repo_type="dataset", **options)
+            path = hub.hf_hub_download(self.repo_id, self.name, repo_type="dataset", force_download=again, **options)
         return LocalFile.at(Path(path), self.name)
 
 

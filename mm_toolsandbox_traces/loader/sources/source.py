@@ -3,16 +3,16 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePath
 from typing import Literal
 
 from ...folders.files import File, LocalFile
 from ...folders.stamp import STAMP_NAME, Stamp, parse_stamp
-from ...trace.problems import TraceError, UsageError, warn
+from ...trace.problems import TraceError, UsageError
 from .dataset import SavedDataset
 from .origin import Origin, absolute
-from .sample import SAMPLE, SAMPLE_NOTICE
+from .sample import SAMPLE
 
 Grain = Literal["full", "per_step"]
 GRAINS: tuple[Grain, ...] = ("full", "per_step")
@@ -22,6 +22,8 @@ TraceFiles = dict[Grain, dict[str, list[File]]]
 JSON_SUFFIX = r"\.(?:jsonl|ndjson|json)(?:\.gz)?"
 _PUBLISHED = rf"(?i)data/(?P<grain>full|per_step)/(?P<model>[^/]+?){JSON_SUFFIX}"
 _BUILT = r"data/(?P<grain>full|per_step)/(?P<model>[^/]+)/\d+\.parquet"
+_BUILDERS = ("json", "parquet")  # what `datasets` takes in place of a source
+_NO_TRACES = (STAMP_NAME, "dataset_info.json", "manifest.json")
 _LISTED = ("*", "index/*", "data/*/*", "data/*/*/*.parquet")
 
 
@@ -44,6 +46,8 @@ class Source:
     """By model, where its per-step file has another name: that name, and what the records call the model."""
     dataset: SavedDataset | None = None
     """For a loaded `Dataset`, which is read as a lone file."""
+    whole: "Source | None" = None
+    """Where `data_files` chose only some of the trace files: the source with all of them."""
 
     @property
     def models(self) -> list[str]:
@@ -51,7 +55,9 @@ class Source:
 
     @property
     def is_built(self) -> bool:
-        return self.stamp is not None and self.stamp.kind == "build"
+        """True if the rows are read from the Parquet files of a build."""
+        files = (file for by_model in self.traces.values() for files in by_model.values() for file in files)
+        return any(re.fullmatch(_BUILT, file.name) for file in files)
 
     @property
     def is_invented(self) -> bool:
@@ -61,11 +67,6 @@ class Source:
         if self.stamp and self.stamp.details.get("invented") is True:
             return True
         return self.folder is not None and self.folder.is_relative_to(SAMPLE.resolve())
-
-    @property
-    def notice(self) -> str:
-        """What a `Dataset` of it says in its description."""
-        return SAMPLE_NOTICE if self.is_invented else ""
 
     @property
     def stamped_student(self) -> str | None:
@@ -83,7 +84,7 @@ class Source:
 
     def as_origin(self, image_dir: str | os.PathLike[str] | None) -> Origin | None:
         """Say how to open this source again. Of a `Dataset`, that is the source that it came from."""
-        if self.dataset:
+        if self.dataset and (self.dataset.origin or not self.dataset.saved_at):
             return self.dataset.origin
         return Origin(self.label if self.folder is None else absolute(self.label), self.revision, absolute(image_dir))
 
@@ -110,7 +111,8 @@ def list_source(
     path = Path(label).expanduser()
     if not path.exists():
         if not isinstance(source, str) or not is_repo_id(label):
-            raise UsageError(f"There is no file or folder {label}. Check the path, or give a Hub repo id.")
+            advice = "Give the file itself." if label in _BUILDERS else "Check the path, or give a Hub repo id."
+            raise UsageError(f"There is no file or folder {label}. {advice}")
         from .hub import list_repo  # the Hub client is slow to import
 
         commit, remote = list_repo(label, revision, token, cache_dir)
@@ -135,11 +137,39 @@ def _lone_file(label: str, path: Path) -> Source:
 
 
 def dataset_source(saved: SavedDataset) -> Source:
-    """Make a source of a loaded `Dataset` or `IterableDataset`."""
+    """Make a source of a `Dataset`, an `IterableDataset` or saved rows."""
     traces: TraceFiles = {"full": {"dataset": [saved.file]}, "per_step": {}}
-    origin = Path(saved.origin.location) if saved.origin and saved.origin.revision is None else None
-    folder = origin.parent if origin and origin.is_file() else origin
-    return Source("the Dataset", {saved.file.name: saved.file}, traces, folder, is_lone_file=True, dataset=saved)
+    is_from_folder = saved.origin and saved.origin.revision is None
+    origin = Path(saved.origin.location) if saved.origin and is_from_folder else saved.saved_at
+    folder = origin and (origin.parent if origin.is_file() else origin).absolute()
+    label = str(saved.saved_at or saved.file.name)
+    return Source(label, {saved.file.name: saved.file}, traces, folder, is_lone_file=True, dataset=saved)
+
+
+def with_only(source: Source, data_files: Iterable[str | os.PathLike[str]]) -> Source:
+    """Keep the trace files that these paths or patterns name. Raises `UsageError` for one that names none."""
+    names = [file.name for by_model in source.traces.values() for files in by_model.values() for file in files]
+    chosen: set[str] = set()
+    for given in data_files:
+        found = matching(PurePath(given).as_posix(), names)
+        path = Path(given).expanduser().resolve()
+        if not found and source.folder and path.is_relative_to(source.folder):
+            found = matching(path.relative_to(source.folder).as_posix(), names)
+        if not found:
+            raise UsageError(f"No trace file of {source.label} matches {given}. Use any of: {', '.join(names)}.")
+        chosen.update(found)
+    traces: TraceFiles = {"full": {}, "per_step": {}}
+    for grain, by_model in source.traces.items():
+        kept = {model: [file for file in files if file.name in chosen] for model, files in by_model.items()}
+        traces[grain] = {model: files for model, files in kept.items() if files}
+    return replace(source, traces=traces, whole=source)
+
+
+def matching(pattern: str, names: Iterable[str]) -> list[str]:
+    """Return the names that match a pattern as `datasets` reads it, in order."""
+    from fsspec.utils import glob_translate  # slow to import
+
+    return sorted(name for name in names if name == pattern or re.match(glob_translate(pattern), name))
 
 
 def is_repo_id(text: str) -> bool:
@@ -165,14 +195,18 @@ def _is_litter(name: str) -> bool:
 def _source_of_files(label: str, listed: Iterable[File], folder: Path | None, revision: str | None) -> Source:
     files = {file.name: file for file in sorted(listed, key=lambda file: file.name) if not _is_litter(file.name)}
     stamp = parse_stamp(files[STAMP_NAME].fetch().path.read_bytes(), label) if STAMP_NAME in files else None
+    traces = _published_traces(label, files)
+    is_lone_file = False
     if stamp and stamp.kind == "build" and stamp.files:
-        traces = _built_traces(label, files, stamp)
-        is_lone_file = stamp.details.get("lone_file") is True
-    else:
-        traces = _published_traces(label, files)
-        is_lone_file = False
+        if any(traces.values()):  # runs may have been added to these since the build
+            _check_has_models_of_build(label, traces, stamp)
+        else:
+            traces = _built_traces(label, files, stamp)
+            is_lone_file = stamp.details.get("lone_file") is True
     if not any(traces.values()):
-        loose = [name for name in files if re.search(rf"{JSON_SUFFIX}$", name) and name != STAMP_NAME]
+        if stamp and stamp.kind != "build":
+            raise UsageError(f"{label} was written by `mmts {stamp.kind}`, and has no runs. Give its source.")
+        loose = [name for name in files if re.search(rf"{JSON_SUFFIX}$", name) and name not in _NO_TRACES]
         example = f", such as {label.rstrip('/')}/{loose[0]}" if loose and folder else ""
         raise UsageError(
             f"{label} has no data/full/<model>.jsonl or data/per_step/<model>.jsonl, and is not a build. "
@@ -194,14 +228,20 @@ def _published_traces(label: str, files: dict[str, File]) -> TraceFiles:
     return traces
 
 
+def _check_has_models_of_build(label: str, published: TraceFiles, stamp: Stamp) -> None:
+    for model in stamp.details.get("models", {}).values():
+        if not any(model in by_model for by_model in published.values()):
+            raise TraceError(
+                f"{label} holds both JSON Lines and a build, and only the build has the model {model}. "
+                "Add that model's JSON Lines, or move one of the two away."
+            )
+
+
 def _built_traces(label: str, files: dict[str, File], stamp: Stamp) -> TraceFiles:
     """Find the Parquet files that a build's stamp lists."""
     for name in stamp.files:
         if name.endswith(".parquet") and name not in files:
             raise TraceError(f"The build {label} lacks {name}. Copy it whole, or run `mmts build` again.")
-    ignored = [name for name in files if re.fullmatch(_PUBLISHED, name)]
-    if ignored:
-        warn(f"{label} is read as a build, so {ignored[0]} and its like are not read. If they changed, build again.")
     models_by_folder = stamp.details.get("models", {})
     traces: TraceFiles = {"full": {}, "per_step": {}}
     for name in sorted(stamp.files):

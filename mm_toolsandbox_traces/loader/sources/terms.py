@@ -1,22 +1,17 @@
 """A source's own card, and the terms that go with anything made from it."""
 
+import json
 import re
 
+from ...folders.files import shipped
 from ...trace.problems import Problem, RecordFault, TraceError
+from .dataset import INFO_TEXTS
 from .encoding import read_utf8
 from .sample import SAMPLE_NOTICE
 from .source import Source
 
-_DATASET_TERMS = """\
-- The traces are for non-commercial research.
-- The outputs of commercial models stay under their providers' terms of use (Anthropic, OpenAI, Moonshot). These
-  restrict the use of outputs to develop competing models.
-- The benchmark, MM-ToolSandbox, is under the Apple License.
-- The images are not included. Each is under the licence of the dataset that it comes from.
-- Cite the benchmark: Ma et al., *MM-ToolSandbox: A Unified Framework for Evaluating Visual Tool-Calling Agents*,
-  arXiv:2607.11818, 2026.
-- Cite the format: Liu et al., *MMDU: A Multi-Turn Multi-Image Dialog Understanding Benchmark and Instruction-Tuning
-  Dataset for LVLMs*, arXiv:2406.11833, 2024."""
+_DATASET_NAME = "MM-ToolSandbox Agent Traces"
+_NO_TERMS = "The source states no terms"
 _MAX_TEXT_BYTES = 64 << 20
 COPIED_IMAGES = (
     "This folder also holds copies of the images. Each stays under the licence of the dataset that it comes from, so "
@@ -32,13 +27,38 @@ _TERMS_HEADING = r"(?i)#.*(?:licen[cs]|terms|citation)"  # "## Licensing", "# Te
 _START_OF_LINE = r"(?m)^"
 
 
-def source_text(source: Source, name: str) -> str:
+def described(source: Source, *, may_download: bool = True) -> dict[str, str]:
+    """Return the description, license and citation of a source's rows: the dataset's, unless it has its own terms."""
+    if source.dataset and source.dataset.description["license"]:
+        return source.dataset.description
+    ours = _dataset_info()
+    if source.is_invented:
+        return ours | {"description": f"{SAMPLE_NOTICE} It stands in for the {ours['description']}"}
+    try:
+        own = _stamped_terms(source) or "\n\n".join(_stated_terms(source, may_download=may_download))
+    except TraceError:  # the rows are sound all the same
+        own = "The source's card could not be read. Its terms apply."
+    if not own or own.startswith(_NO_TERMS):
+        return ours
+    return ours | {"license": own} if _DATASET_NAME in own else {"description": "", "license": own, "citation": ""}
+
+
+def _dataset_info() -> dict[str, str]:
+    info = json.loads(shipped("dataset_info.json").read_bytes())
+    return {key: info[key] for key in INFO_TEXTS}
+
+
+def _dataset_terms() -> str:
+    return "{license}\n{citation}".format_map(_dataset_info())
+
+
+def source_text(source: Source, name: str, *, may_download: bool = True) -> str:
     """Return the text of a file at the top of the source, or "" if there is none."""
     file = source.find(name)
     if not file:
         return ""
     try:
-        with file.fetch().open() as stream:
+        with (file.fetch() if may_download else file).open() as stream:
             data = read_utf8(stream, _MAX_TEXT_BYTES)
     except RecordFault as fault:
         raise TraceError.of(Problem("error", fault.message, file.name)) from None
@@ -58,24 +78,26 @@ def terms_of(source: Source) -> str:
 
     It claims the published dataset's terms only where the card names that dataset.
     """
-    if source.stamp:
-        stamped_terms = source.stamp.details.get("terms")
-        if isinstance(stamped_terms, str):
-            return stamped_terms
+    if _stamped_terms(source):
+        return _stamped_terms(source)
     if source.is_invented:
-        return f"{SAMPLE_NOTICE} The published MM-ToolSandbox Agent Traces have these terms:\n\n{_DATASET_TERMS}"
+        return f"{SAMPLE_NOTICE} The published MM-ToolSandbox Agent Traces have these terms:\n\n{_dataset_terms()}"
     paragraphs = _stated_terms(source)
     if paragraphs:
         return "\n\n".join(paragraphs)
     return (
-        "The source states no terms: ask whoever made it. Model outputs stay under their providers' terms of use. "
-        f"If these are the MM-ToolSandbox Agent Traces, their terms apply:\n\n{_DATASET_TERMS}"
+        f"{_NO_TERMS}: ask whoever made it. Model outputs stay under their providers' terms of use. "
+        f"If these are the MM-ToolSandbox Agent Traces, their terms apply:\n\n{_dataset_terms()}"
     )
 
 
-def _stated_terms(source: Source) -> list[str]:
+def _stamped_terms(source: Source) -> str:
+    return str(source.stamp.details.get("terms") or "") if source.stamp else ""
+
+
+def _stated_terms(source: Source, *, may_download: bool = True) -> list[str]:
     """Return a paragraph for each thing that the source's card and files say of its terms."""
-    card_yaml, card_prose = split_card(source_text(source, "README.md"))
+    card_yaml, card_prose = split_card(source_text(source, "README.md", may_download=may_download))
     paragraphs = []
     for licence in re.findall(_LICENSE_LINE, card_yaml):
         paragraphs.append(f"The source's card gives its licence as {licence}.")
@@ -87,6 +109,6 @@ def _stated_terms(source: Source) -> list[str]:
     for name in LICENSE_FILES:
         if source.find(name):
             paragraphs.append(f"The source's file {name} holds its licence.")
-    if "MM-ToolSandbox Agent Traces" in card_prose:
-        paragraphs.append(f"The MM-ToolSandbox Agent Traces have these terms:\n\n{_DATASET_TERMS}")
+    if _DATASET_NAME in card_prose:
+        paragraphs.append(f"The MM-ToolSandbox Agent Traces have these terms:\n\n{_dataset_terms()}")
     return paragraphs

@@ -12,10 +12,11 @@ from typing import Any
 from ...trace.problems import OnError, Problem, announce
 from ...trace.trace import Row, Trace
 from ..opening import open_origin, open_source_or_dataset
-from ..records.entries import Entry, accept, check_on_error, duplicate_ids, scan
+from ..records.entries import Buckets, Entry, accept, check_on_error, duplicate_ids, scan
 from ..records.shards import Shard
 from ..sources.configs import Part, config_parts, resolve_trace_config, run_parts
 from ..sources.source import Source, SourceLike
+from .buckets import buckets_by_teacher
 from .index import Index
 from .runs import Run, with_runs
 from .verdicts import Verdict, bears_on_verdicts
@@ -38,7 +39,7 @@ class Corpus:
         """Yield each good record, and each run as soon as it is whole."""
         for (model, _), group in groupby(parts, lambda part: (part.model, part.grain)):
             files = list(group)
-            if files[0].whole_runs:  # per-step rows beside a full file make no runs of their own
+            if files[0].whole_runs and model in self.source.traces["full"]:  # that file makes the runs
                 yield from self._entries(files)
                 continue
             verdicts = []
@@ -98,6 +99,15 @@ class Corpus:
 
     def _accept(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         return accept(entries, self.on_error, self.problems)
+
+
+def buckets_against(student: str | None, source: Source) -> Buckets | None:
+    """Return the buckets against a student that the user named. Whoever reads the rows tells of their problems."""
+    if student is None:
+        return None
+    corpus = Corpus(source.whole or source, "skip", student)
+    index = (corpus.origin or corpus).index
+    return buckets_by_teacher(index.statuses, index.student)
 
 
 def read_traces(

@@ -121,7 +121,11 @@ class Index:
                 return read_parquet(file.fetch())
         file = self.source.find(f"index/{name}.csv")
         if file:
-            return read_csv(file.fetch(), self.problems, guarded=self.source.stamp is not None)
+            return read_csv(
+                file.fetch(),
+                self.problems,
+                guarded=self.source.stamp is not None and self.source.stamp.kind == "import",
+            )
         return None
 
     def _reasons_on(self, student: str | None) -> dict[str, str]:

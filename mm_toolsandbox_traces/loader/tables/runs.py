@@ -199,15 +199,13 @@ def _fingerprint(row: Row) -> _Fingerprint:
 
 
 def _verdict(entry: Entry, row: Row, name: str) -> Verdict:
-    """In a dataset the file names the model. A lone file's record may lack any of `meta`."""
-    part = entry.shard.part
-    stated_model = None if part.in_card_layout else row["model"]
+    """A lone file's record may lack any of `meta`."""
     return Verdict(
         scenario=scenario_of(row),
-        model=stated_model or part.model,
+        model=entry.model,
         rep=row["rep"] or 0,
         passed=row["pass"],
-        file=part.file.name,
+        file=entry.shard.part.file.name,
         line=entry.line,
         id=name,
         meta=row["meta"],

@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 
+from ...loader.records.entries import Buckets
 from ...loader.sources.configs import pick
 from ...loader.tables.buckets import buckets_by_teacher, no_student_message
 from ...loader.tables.corpus import Corpus
 from ...trace.problems import UsageError
 
 _BUCKETS = ("1", "2", "3", "4", "other", "pending", "no_data")
-
-Buckets = dict[str, dict[str, str]]
-"""By teacher and scenario."""
 
 
 def scenarios_in_buckets(corpus: Corpus, named: Sequence[str], teacher: str | None) -> dict[str, frozenset[str]]:

@@ -5,6 +5,7 @@ import re
 import pytest
 
 import mm_toolsandbox_traces as mmts
+from tests.invented import read_jsonl
 
 
 def html_of(*arguments, **options):
@@ -36,6 +37,15 @@ def test_a_missing_image_is_a_stand_in_with_one_warning(receipts, tmp_path):
     assert len(caught) == 1
 
 
-def test_a_whole_dataset_is_refused():
-    with pytest.raises(mmts.UsageError, match=r"dataset\[0\]"):
-        mmts.show(mmts.load_dataset(mmts.SAMPLE, "full_qwen", split="train"))
+def test_a_raw_record_a_slice_and_several_rows():
+    rows = mmts.load_dataset(mmts.SAMPLE, "full_qwen", split="train")
+    first, second = (mmts.show(rows[number]).html for number in (0, 1))
+    assert mmts.show(read_jsonl(mmts.SAMPLE / "data/full/qwen.jsonl")[0]).html == first
+    for several in (rows[:2], rows.select([0, 1]), [rows[0], rows[1]]):
+        assert mmts.show(several).html == first + second
+
+
+@pytest.mark.parametrize("given", ["an id", [], [{}] * 21, {"id": "a"}, 7])
+def test_anything_else_is_refused(given):
+    with pytest.raises(mmts.UsageError):
+        mmts.show(given)

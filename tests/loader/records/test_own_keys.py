@@ -87,3 +87,33 @@ def test_a_placeholder_in_a_tagged_result_of_the_system(tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", mmts.TraceWarning)
         assert read(tmp_path, record(conversations=said)).steps[0].results == ["<ImageHere>"]
+
+
+def bare(name, **arguments):
+    values = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in arguments.items())
+    return f"<function={name}>\n{values}</function>"
+
+
+def test_calls_in_bare_markup(tmp_path):
+    value = (
+        f"<think>Why.</think>Adding.\n\n{bare('run', code='a</parameter>b', n=2)}\n{bare('stop')}\n<function=cut>\n<par"
+    )
+    said = turns(("user", "Go."), ("function_call", value), ("assistant", f"Write {bare('f')}."))
+    with pytest.warns(mmts.TraceWarning, match="not a JSON object"):
+        (trace,) = mmts.read_traces(write_jsonl(tmp_path / "a.jsonl", [record(conversations=said)]))
+    calls = [
+        mmts.Call("run", {"code": "a</parameter>b", "n": 2}),
+        mmts.Call("stop", {}),
+        mmts.Call("cut", "<function=cut>\n<par"),
+    ]
+    assert trace.steps == [mmts.Step("Why.", "Adding.", calls), mmts.Step(text=f"Write {bare('f')}.")]
+
+
+def test_keys_that_hold_calls_or_reasoning_are_named(tmp_path):
+    reply = {"from": "gpt", "value": "Ok.", "thoughts": "Count.", "actions": [{"API_name": "detect"}], "mood": "calm"}
+    said = [{"from": "human", "value": "Go.", "action": "click"}, reply, reply | {"actions": [], "thoughts": None}]
+    problems = mmts.validate(write_jsonl(tmp_path / "a.jsonl", [{"conversations": said}])).problems
+    assert [(each.path, each.message.split()[0]) for each in problems] == [
+        ("$.conversations[1]", "`thoughts`"),
+        ("$.conversations[1]", "`actions`"),
+    ]

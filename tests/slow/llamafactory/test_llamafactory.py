@@ -11,11 +11,13 @@ from pathlib import Path
 import pytest
 import yaml
 from llamafactory.data import get_dataset, get_template_and_fix_tokenizer
+from llamafactory.data.mm_plugin import get_mm_plugin
 from llamafactory.hparams import get_train_args
 from llamafactory.model import load_tokenizer
 
 import mm_toolsandbox_traces as mmts
 from tests import benchmark
+from tests.odd_images import check_trainer_sees_the_pixels
 from tests.shapes import write_judged, write_late_image, write_marked, write_pair
 from tests.slow import served
 from tests.slow.tiny import qwen_template, write_tiny_qwen
@@ -125,3 +127,12 @@ def test_the_command_takes_a_step(model, tmp_path, monkeypatch, stage):
         [*command, f"model_name_or_path={model}", "max_steps=1", "gradient_accumulation_steps=1"], check=True
     )
     assert 0 < json.loads((out / f"checkpoints/{stage}/all_results.json").read_text())["train_loss"] < 20
+
+
+def test_odd_images_reach_it_right(tmp_path):
+    plugin = get_mm_plugin("base")
+
+    def load_image(path):
+        return plugin._regularize_images([path], image_max_pixels=10**6, image_min_pixels=1)["images"][0]
+
+    check_trainer_sees_the_pixels(tmp_path, "llamafactory", load_image)

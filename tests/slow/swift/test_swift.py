@@ -11,10 +11,12 @@ from pathlib import Path
 import pytest
 from swift.arguments import RLHFArguments, SftArguments
 from swift.dataset import load_dataset
+from swift.template.vision_utils import load_image
 from swift.utils import parse_args
 
 import mm_toolsandbox_traces as mmts
 from tests import benchmark
+from tests.odd_images import check_trainer_sees_the_pixels
 from tests.shapes import write_judged, write_marked, write_pair
 from tests.slow import served
 from tests.slow.tiny import VOCABULARY, qwen_template, small_vocabulary, write_tiny_qwen
@@ -143,3 +145,7 @@ def test_the_command_takes_a_step(model, tmp_path, stage):
     (state,) = out.glob(f"checkpoints/{stage}/*/checkpoint-1/trainer_state.json")
     logged = json.loads(state.read_text())["log_history"][0]
     assert logged["rewards/Reward/mean"] == 0 if stage == "grpo" else 0 < logged["loss"] < 20
+
+
+def test_odd_images_reach_it_right(tmp_path):
+    check_trainer_sees_the_pixels(tmp_path, "swift", load_image)

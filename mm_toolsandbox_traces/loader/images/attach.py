@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import datasets
+import pyarrow as pa
 import xxhash
 from PIL import Image
 
@@ -72,12 +73,13 @@ def _attach_to_dataset(dataset: Any, image_files: ImageFiles) -> Any:
     paths_by_row = [finder.paths(cell, partial(rows.__getitem__, number)) for number, cell in enumerate(cells)]
     images = iter(finder.images([path for paths in paths_by_row for path in paths]))
     column = [[next(images) for _ in paths] for paths in paths_by_row]
-    dataset = dataset.add_column("images", column, feature=[datasets.Image()])
+    stored = pa.array(column, pa.list_(datasets.Image().pa_type))  # far quicker to hash than the list
+    dataset = dataset.add_column("images", stored, feature=[datasets.Image()])
 
     # The column holds only paths. One that comes and goes puts the state of their files into the fingerprint.
     files = sorted({image["path"] for images in column for image in images if image})
     states = xxhash.xxh3_128_hexdigest(str([file_state(Path(file)) for file in files]).encode())
-    return dataset.add_column(states, [False] * len(dataset), feature=datasets.Value("bool")).remove_columns(states)
+    return dataset.add_column(states, pa.nulls(len(dataset))).remove_columns(states)
 
 
 def _attach_to_stream(stream: Any, image_files: ImageFiles) -> Any:

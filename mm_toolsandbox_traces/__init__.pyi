@@ -1,5 +1,6 @@
 """The public names. Each is imported on first use, so that `mmts --help` does not wait for `datasets`."""
 
+from .analysis.outcomes import pass_rates as pass_rates
 from .analysis.report.notebook import show as show
 from .analysis.report.report import report as report
 from .analysis.stats import stats as stats

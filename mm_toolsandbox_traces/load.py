@@ -12,7 +12,7 @@ from .loader.images.attach import attach, has_images
 from .loader.images.paths import open_image_files
 from .loader.opening import open_source
 from .loader.records.entries import check_on_error
-from .loader.sources.configs import STEP_TABLES, TABLE_CONFIGS, config_parts, config_splits, resolve_config
+from .loader.sources.configs import ALL_TABLES, OUTCOMES, TABLE_CONFIGS, config_parts, config_splits, resolve_config
 from .loader.sources.origin import note_origin
 from .loader.sources.source import SourceLike, with_only
 from .loader.sources.terms import described
@@ -46,7 +46,8 @@ def load_dataset(
 
     Args:
         source: A folder in the card's layout, a build, a Hub repo id, one file of chats, or rows that you saved.
-        name: `full`, `per_step`, either with a model (`per_step_qwen`), `steps`, `calls`, `index`, or one table.
+        name: `full`, `per_step`, either with a model (`per_step_qwen`), `steps`, `calls`, `outcomes`, `index`, or
+            one table.
         split: A split or a slice of one, such as `train[:10%]`. None gives a dict of all splits.
         image_dir: MM-ToolSandbox's `data/` folder. Adds the column `images` to a trace config or `steps`.
         max_image_side: Use cached copies no longer than this on either side. The agents saw 1024.
@@ -80,15 +81,15 @@ def load_dataset(
         opened = with_only(opened, [data_files] if isinstance(data_files, str | os.PathLike) else data_files)
         name = name if opened.traces["full"] or name not in (None, "full") else "per_step"
     name = resolve_config(opened, "full" if name is None else name)
-    if data_files is not None and name in TABLE_CONFIGS:
-        raise UsageError(f"data_files chooses trace files, and {name!r} is a table of the index. Leave it out.")
+    if data_files is not None and name in (*TABLE_CONFIGS, OUTCOMES):
+        raise UsageError(f"data_files chooses trace files, and {name!r} is made from all of them. Leave it out.")
     if holdout is not None and name == "index":
         raise UsageError("The splits of `index` are its tables. For a holdout, load one of them, such as 'runs'.")
     check_split(split, list(config_splits(name)) if holdout is None else HOLDOUT_SPLITS, streaming)
     wants_images = has_images(name) and (columns is None or "images" in columns)
     images = open_image_files(opened, image_dir, max_image_side, root) if wants_images else None
 
-    is_table = name in (*TABLE_CONFIGS, *STEP_TABLES)
+    is_table = name in ALL_TABLES
     if is_table or holdout is not None or student is not None:  # a plain load needs no verdicts
         from .loader.tables.corpus import Corpus, buckets_against
         from .loader.tables.holdout import as_holdout, held_out

@@ -1,13 +1,14 @@
-"""The configs that are small tables: those of the index, `steps` and `calls`. They are made in memory."""
+"""The configs that are small tables: those of the index, `steps`, `calls` and `outcomes`. They are made in memory."""
 
 from typing import Any
 
 import datasets
 import pyarrow as pa
 
+from .analysis.outcomes import outcomes_table
 from .analysis.step_tables import step_schema, table_rows
 from .loader.records.arrow import batches
-from .loader.sources.configs import STEP_TABLES, config_splits
+from .loader.sources.configs import OUTCOMES, STEP_TABLES, config_splits
 from .loader.sources.terms import described
 from .loader.splits import select_split
 from .loader.tables.arrow import to_arrow
@@ -31,7 +32,9 @@ def load_tables(corpus: Corpus, config: str, split: Any, *, streaming: bool) -> 
 
 
 def read_table(corpus: Corpus, name: str) -> pa.Table:
-    """Return `steps`, `calls` or one table of the index."""
+    """Return `steps`, `calls`, `outcomes` or one table of the index."""
+    if name == OUTCOMES:
+        return to_arrow(outcomes_table(corpus))
     if name not in STEP_TABLES:
         return to_arrow(corpus.index.table(name))
     schema = step_schema(name)

@@ -11,7 +11,7 @@ from .loader.cache import cache_root
 from .loader.images.attach import attach, has_images
 from .loader.images.paths import open_image_files
 from .loader.opening import open_source
-from .loader.sources.configs import STEP_TABLES, TABLE_CONFIGS, config_parts, resolve_config
+from .loader.sources.configs import ALL_TABLES, config_parts, resolve_config
 from .loader.sources.source import SourceLike
 from .loader.sources.terms import described
 from .loader.splits import check_split, select_split
@@ -48,7 +48,7 @@ class TraceBuilder(RowBuilder):
         source = open_source(data_dir, revision=revision, token=token, cache_dir=root)
         name = resolve_config(source, config_name or self.DEFAULT_CONFIG_NAME)
         corpus = Corpus(source, on_error, student)
-        self._tables = read_splits(corpus, name) if name in (*TABLE_CONFIGS, *STEP_TABLES) else {}
+        self._tables = read_splits(corpus, name) if name in ALL_TABLES else {}
         corpus.announce()
         self._images = open_image_files(source, image_dir, max_image_side, root) if has_images(name) else None
         super().__init__(

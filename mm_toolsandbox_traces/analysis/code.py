@@ -120,6 +120,20 @@ class _ComputedError(Exception):
     """Only running the code would give this value."""
 
 
+class _Variables:
+    """Gives out each variable's value once, so that a value cannot outgrow the code."""
+
+    def __init__(self, values: dict[str, ast.expr]) -> None:
+        self._values = values
+        self._used: set[str] = set()
+
+    def take(self, name: str) -> ast.expr:
+        if name in self._used or name not in self._values:
+            raise _ComputedError
+        self._used.add(name)
+        return self._values[name]
+
+
 def _read_call(node: ast.Call, variables: dict[str, ast.expr]) -> CodeCall:
     given: list[tuple[str | None, ast.expr]] = [(str(position), value) for position, value in enumerate(node.args)]
     given += [(keyword.arg, keyword.value) for keyword in node.keywords]
@@ -127,7 +141,7 @@ def _read_call(node: ast.Call, variables: dict[str, ast.expr]) -> CodeCall:
     has_computed = False
     for name, value in given:
         try:
-            arguments |= _entries(name, _literal(value, dict(variables)))
+            arguments |= _entries(name, _literal(value, _Variables(variables)))
         except (_ComputedError, RecordFault, RecursionError):
             has_computed = True
     return CodeCall(_called_name(node), arguments, has_computed, is_method=isinstance(node.func, ast.Attribute))
@@ -142,8 +156,8 @@ def _entries(name: object, value: Any) -> dict[str, Any]:
     raise _ComputedError
 
 
-def _literal(node: ast.expr, variables: dict[str, ast.expr]) -> Any:
-    """Return the JSON value of an expression. Each variable is used up, so that a value cannot outgrow the code."""
+def _literal(node: ast.expr, variables: _Variables) -> Any:
+    """Return the JSON value of an expression. Raises `_ComputedError`."""
     match node:
         case ast.Constant(value=str(value)):
             return value.encode(errors="replace").decode()  # an escape can make half a surrogate pair
@@ -153,8 +167,8 @@ def _literal(node: ast.expr, variables: dict[str, ast.expr]) -> Any:
             return value
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float())):
             return -_literal(node.operand, variables)
-        case ast.Name(id=name) if name in variables:
-            return _literal(variables.pop(name), variables)
+        case ast.Name(id=name):
+            return _literal(variables.take(name), variables)
         case ast.List(elts=items) | ast.Tuple(elts=items):
             return [_literal(item, variables) for item in items]
         case ast.Dict():
@@ -167,7 +181,7 @@ def _literal(node: ast.expr, variables: dict[str, ast.expr]) -> Any:
     raise _ComputedError
 
 
-def _object(names: list[Any], values: list[ast.expr], variables: dict[str, ast.expr]) -> dict[str, Any]:
+def _object(names: list[Any], values: list[ast.expr], variables: _Variables) -> dict[str, Any]:
     entries: dict[str, Any] = {}
     for name, value in zip(names, values, strict=True):
         entries |= _entries(name, _literal(value, variables))

@@ -121,6 +121,16 @@ def paired_difference(pairs: Sequence[tuple[Tally, Tally]]) -> Difference:
     return _t_test(fmean(gaps), error, freedom=len(gaps) - 1)
 
 
+def with_bounds_for_equal_gaps(found: Difference, scenarios: int) -> Difference:
+    """Where every scenario has the same gap, the t-test says nothing. Give the sign test and an exact bound instead."""
+    gap = found.difference
+    if gap is None or found.interval is not None:
+        return found
+    others = 1 - ((1 - _CONFIDENCE) / 2) ** (1 / scenarios)  # at most this share of all scenarios has another gap
+    interval = [gap - others * (1 + gap), gap + others * (1 - gap)]
+    return found._replace(interval=interval, p_value=min(1.0, 2 * 0.5**scenarios) if gap else 1.0)
+
+
 def _gap(first: Tally, second: Tally) -> float:
     """Subtract the second rate from the first. It divides only once, so that equal gaps are equal floats."""
     return (first.passes * second.runs - second.passes * first.runs) / (first.runs * second.runs)

@@ -39,7 +39,7 @@ def kind_of_failure(run: PreparedRun | None, alignment: Alignment | None) -> str
     major = alignment.unshared.major
     if own is not None and right is not None and _has_wrong_value(own, right, alignment.unshared):
         return "image_value" if _is_from_image(own, right, passing.trace) else "wrong_value"
-    if own is not None and own in major and own.is_change:
+    if own is not None and own in major and own.is_change and not run.ends_with(own):  # which is to give up
         return "extra_action"
     if any(action in major and action.is_change for action in passing.actions):
         return "missing_action"

@@ -49,6 +49,10 @@ def p_value(value: float | None) -> str:
     return decimal(value)
 
 
+def share(value: float | None) -> str:
+    return _UNDEFINED if value is None else f"{round(value, 2) + 0.0:.0%}"
+
+
 def size(value: float | None) -> str:
     """Write a count or a ratio with one decimal at most, as in `1,200` or `2.5`."""
     if value is None:
@@ -56,9 +60,11 @@ def size(value: float | None) -> str:
     return f"{value:,.1f}".removesuffix(".0")
 
 
-def caveats(models: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
+def caveats(document: Mapping[str, Any]) -> Iterator[str]:
     """Yield what a reader must know before comparing the models' rates."""
-    for name, model in models.items():
+    for name, model in document["models"].items():
+        if name in document["tuned"]:
+            yield f"{name} is tuned. Its rate counts any scenario that it was trained on, but its differences do not."
         if model["partial"] and model["runs"]:
             yield _partial_caveat(name, model)
         if model["runs"] and model["runs"] == model["scenarios"]:

@@ -21,11 +21,10 @@ from .failures import FAILURES, kind_of_failure
 from .failures import RULE as FAILURE_RULE
 from .signals import LABELS, RULES, SIZES, Signals
 from .study import Study, alignment_of, gather, open_sources
+from .tuned import Tallies, before_and_after
 
 _T = TypeVar("_T", bound=Hashable)
 _RunsByModel = dict[str, list[ComparedRun]]
-_Tallies = dict[str, dict[str, Tally]]
-"""By model and scenario."""
 
 _STATUSES = ("stable", "unstable", "fail", "pending", "no_data")
 _EVERY_K_UP_TO = 16
@@ -58,7 +57,7 @@ def summarise(study: Study) -> dict[str, Any]:
         statuses = Counter(study.statuses[model].values())
         figures[model] = _model_figures(runs[model], list(tallies[model].values()), statuses, ks)
 
-    models = _rank_models(figures, study.student)
+    models = _rank_models(figures, study)
     runs = {model: runs[model] for model in models}
     tallies = {model: tallies[model] for model in models}
     described_runs = [_describe_run(study, run, models) for run in study.runs]
@@ -68,7 +67,8 @@ def summarise(study: Study) -> dict[str, Any]:
         "scenarios": len(study.scenarios),
         "student": study.student,
         "models": {model: figures[model] for model in models},
-        "differences": [_difference(model, other, tallies) for model, other in combinations(models, 2)],
+        "tuned": {model: before_and_after(study, model, tallies) for model in models if model in study.tuned},
+        "differences": [_difference(study, model, other, tallies) for model, other in combinations(models, 2)],
         "buckets": {model: study.buckets[model] for model in models if model in study.buckets},
         "breakdowns": _breakdowns(study, tallies),
         "signals": _signals_by_model(runs),
@@ -88,7 +88,7 @@ def _tally(runs: Iterable[ComparedRun], by: Callable[[Verdict], _T]) -> dict[_T,
     return {value: Tally(runs=len(passed), passes=sum(passed)) for value, passed in outcomes.items()}
 
 
-def _values_of_k(tallies: _Tallies) -> list[int]:
+def _values_of_k(tallies: Tallies) -> list[int]:
     """Choose the k for pass@k: each small one, then the powers of two, and the most runs that any scenario has."""
     most = max((tally.runs for by_scenario in tallies.values() for tally in by_scenario.values()), default=1)
     return [k for k in range(1, most + 1) if k <= _EVERY_K_UP_TO or _is_power_of_two(k) or k == most]
@@ -98,12 +98,12 @@ def _is_power_of_two(number: int) -> bool:
     return number.bit_count() == 1
 
 
-def _rank_models(figures: dict[str, dict[str, Any]], student: str | None) -> list[str]:
-    """Put the complete teachers first, with the strongest leading, and the student last."""
+def _rank_models(figures: dict[str, dict[str, Any]], study: Study) -> list[str]:
+    """Put the complete teachers first, with the strongest leading, then the tuned models, and the student last."""
 
-    def rank(model: str) -> tuple[bool, bool, float, str]:
+    def rank(model: str) -> tuple[bool, bool, bool, float, str]:
         pass_rate = figures[model]["pass_rate"] or 0
-        return model == student, figures[model]["partial"], -pass_rate, model
+        return model == study.student, model in study.tuned, figures[model]["partial"], -pass_rate, model
 
     return sorted(figures, key=rank)
 
@@ -146,9 +146,10 @@ def _spread(runs: list[ComparedRun], scenarios: int) -> float | None:
     return estimators.spread(repetitions)
 
 
-def _difference(model: str, other: str, tallies: _Tallies) -> dict[str, Any]:
-    """Compare two models over the scenarios that both ran."""
+def _difference(study: Study, model: str, other: str, tallies: Tallies) -> dict[str, Any]:
+    """Compare two models over the scenarios that both ran, and that neither was trained on."""
     shared = [scenario for scenario in tallies[model] if scenario in tallies[other]]
+    shared = [name for name in shared if not (study.was_trained_on(model, name) or study.was_trained_on(other, name))]
     pairs = [(tallies[model][scenario], tallies[other][scenario]) for scenario in shared]
     return {
         "model": model,
@@ -160,13 +161,13 @@ def _difference(model: str, other: str, tallies: _Tallies) -> dict[str, Any]:
     }
 
 
-def _breakdowns(study: Study, tallies: _Tallies) -> dict[str, Any]:
+def _breakdowns(study: Study, tallies: Tallies) -> dict[str, Any]:
     """Break the pass rates down by each stratum that some scenario has."""
     known = {stratum for strata in study.strata.values() for stratum in strata}
     return {stratum: _breakdown(study, stratum, tallies) for stratum in (*STRATA, IMAGES_STRATUM) if stratum in known}
 
 
-def _breakdown(study: Study, stratum: str, tallies: _Tallies) -> dict[str, Any]:
+def _breakdown(study: Study, stratum: str, tallies: Tallies) -> dict[str, Any]:
     """Return each model's pass rate for each value of the stratum."""
     groups: dict[str, list[str]] = {}
     for scenario, strata in study.strata.items():

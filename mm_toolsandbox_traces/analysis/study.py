@@ -1,12 +1,13 @@
 """Put the runs of several sources side by side. Scenarios are matched by name, and models are never merged."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeGuard
 
+from ..folders.stamp import ImportedModel, Training, check_one_threshold
 from ..loader.opening import is_dataset, open_source
 from ..loader.sources.configs import choose_student
 from ..loader.sources.source import Source, SourceLike, is_repo_id
@@ -33,16 +34,35 @@ class Study:
     scenarios: ScenarioFacts
     """The strata and the task of every scenario that has a run, in order."""
     student: str | None
+    tuned: dict[str, list[Training]]
+    """What each tuned model was trained on. It is neither the student nor a teacher."""
+
+    @classmethod
+    def of(
+        cls,
+        sources: list[Source],
+        found: SourceRuns,
+        student: str | None,
+        imported: Mapping[str, ImportedModel],
+    ) -> "Study":
+        runs = sorted(found.runs, key=lambda run: run.verdict.key)
+        scenarios = {run.verdict.scenario: found.scenarios.get(run.verdict.scenario, {}) for run in runs}
+        models = {run.verdict.model for run in runs}
+        tuned = {model: noted.stages for model, noted in imported.items() if noted.stages and model in models}
+        return cls(sources, runs, scenarios, student, tuned)
+
+    def was_trained_on(self, model: str, scenario: str) -> bool:
+        return any(stage.trains_on(scenario) for stage in self.tuned.get(model, ()))
 
     @cached_property
     def statuses(self) -> Statuses:
         """The status of each scenario, by model and scenario."""
-        return statuses(run.verdict for run in self.runs)
+        return statuses((run.verdict for run in self.runs), self.tuned)
 
     @cached_property
     def buckets(self) -> dict[str, dict[str, str]]:
         """The bucket of each scenario, by teacher and scenario."""
-        return buckets_by_teacher(self.statuses, self.student)
+        return buckets_by_teacher(self.statuses, self.student, self.tuned)
 
     @cached_property
     def by_scenario(self) -> dict[str, list[ComparedRun]]:
@@ -64,18 +84,19 @@ class Study:
     def reference(self, run: ComparedRun, models: list[str]) -> ComparedRun | None:
         """Choose the run of the same scenario to compare this one with.
 
-        It should have a trace, have passed, be most like the run if that failed, be of another model, and have its
-        model early in `models`, in that order.
+        It should have a trace, have passed, not be tuned, be most like the run if that failed, be of another model, and
+        have its model early in `models`, in that order.
         """
 
-        def shortcomings(other: ComparedRun) -> tuple[bool, bool, float, bool, int]:
+        def shortcomings(other: ComparedRun) -> tuple[bool, bool, bool, float, bool, int]:
             lacks_trace = other.trace is None
             did_not_pass = not other.verdict.passed
             likeness = 0.0
             if run.verdict.passed is False and other.verdict.passed and run.prepared and other.prepared:
                 likeness = overlap(run.prepared.features, other.prepared.features)
             is_same_model = other.verdict.model == run.verdict.model
-            return lacks_trace, did_not_pass, -likeness, is_same_model, models.index(other.verdict.model)
+            is_tuned = other.verdict.model in self.tuned
+            return lacks_trace, did_not_pass, is_tuned, -likeness, is_same_model, models.index(other.verdict.model)
 
         others = (other for other in self.by_scenario[run.verdict.scenario] if other is not run)
         return min(others, key=shortcomings, default=None)
@@ -147,6 +168,7 @@ def gather(sources: list[Source], student: str | None, on_error: OnError, *, wit
     """Read the sources into one study. Without `student`, the first that a source's stamp names is the default."""
     runs: list[ComparedRun] = []
     facts: ScenarioFacts = {}
+    imported: dict[str, ImportedModel] = {}
     stamped_student = None
     for source in sources:
         found = _read_source(source, on_error, with_reasons, is_one_of_several=len(sources) > 1)
@@ -154,19 +176,20 @@ def gather(sources: list[Source], student: str | None, on_error: OnError, *, wit
         names = _distinct_model_names(source, found.runs, taken={run.verdict.model for run in runs})
         runs += [_with_model(run, names[run.verdict.model]) for run in found.runs]
         _merge_facts(facts, found.scenarios, source)
+        imported |= {names[model]: noted for model, noted in source.imported.items() if model in names}
         if source.stamp and not stamped_student:
             stamped_student = names.get(str(source.stamped_student))
 
     if student is None:
         student = stamped_student
-    models = sorted({run.verdict.model for run in runs})
+    check_one_threshold(imported)
+    all_models = {run.verdict.model for run in runs}
+    models = sorted(all_models - {model for model, noted in imported.items() if noted.stages})
     student = choose_student(models, student, ", ".join(source.label for source in sources))
-    if student is None and len(models) > 1:
+    if student is None and len(all_models) > 1:
         warn(no_student_message(models))
 
-    runs.sort(key=lambda run: run.verdict.key)
-    scenarios = {run.verdict.scenario: facts.get(run.verdict.scenario, {}) for run in runs}
-    return Study(sources, runs, scenarios, student)
+    return Study.of(sources, SourceRuns(runs, facts), student, imported)
 
 
 def _read_source(source: Source, on_error: OnError, with_reasons: bool, is_one_of_several: bool) -> SourceRuns:

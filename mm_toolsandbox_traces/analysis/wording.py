@@ -47,7 +47,8 @@ def terms(text: str) -> set[str]:
 def facts_only_in(text: str, other: str) -> set[str]:
     """Return the numbers, dates, times and names that a text has and the other lacks."""
     names = {name.lower() for name in re.findall(_NAME, text)}
-    new_names = {name for name in names if not set(words(name)) <= set(words(other))}
+    other_words = set(words(other))
+    new_names = {name for name in names if not other_words.issuperset(words(name))}
     return new_names | (numbers_and_dates(text) - numbers_and_dates(other))
 
 

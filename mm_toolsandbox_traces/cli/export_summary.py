@@ -60,6 +60,8 @@ def say_summary(manifest: Manifest, out: Path) -> None:
             say(f"  Unless you name another model, that trains {qwen35.MODEL}, which needs a GPU.")
         if done.steps and done.steps.held_out:
             say("To score: mmts replay SOURCE --model CHECKPOINT --out DIR")
+        if done.steps and manifest.options["harness"] == "mm-toolsandbox":
+            say(f"To run the benchmark: read {out / 'run_benchmark.sh'}")
         if isinstance(target, ViewerFormat) and target.advice:
             say(target.advice.format(folder=shlex.quote(str(out / done.files[0]))))
 

@@ -7,12 +7,14 @@ from typer import Argument, Exit, Option
 
 import mm_toolsandbox_traces as mmts
 
-from .options import OutOption
+from .options import OutOption, given
 from .terminal import say, say_table, working
 
 
 def import_runs(
-    path: Annotated[str, Argument(metavar="PATH", help="A harness's results, or a file or folder of chats.")],
+    path: Annotated[
+        list[str], Argument(metavar="PATH...", help="A harness's results, or chats. Several become repetitions.")
+    ],
     out: OutOption,
     format: Annotated[
         str | None,
@@ -31,15 +33,23 @@ def import_runs(
         Option("--scenario-dir", metavar="DIR", help="MM-ToolSandbox's scenario files, for image paths and strata."),
     ] = None,
     pass_at: Annotated[
-        float, Option("--pass-at", metavar="SCORE", help="The least similarity or reward that passes.")
-    ] = 1.0,
+        float | None,
+        Option("--pass-at", metavar="SCORE", help="The least score that passes. Needed for scores between 0 and 1."),
+    ] = None,
+    like: Annotated[
+        str | None, Option("--like", metavar="EXPORT", help="The export that the model was trained on.")
+    ] = None,
+    tool_definitions: Annotated[
+        str | None, Option("--tool-definitions", metavar="FILE", help="The tools of runs that state none, as JSON.")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model if the folder has it.")] = False,
 ) -> None:
     """Convert runs from another harness to the dataset's layout."""
+    keywords = given(locals())
     with working("Importing"):
-        result = mmts.import_runs(
-            path, out=out, format=format, model=model, scenario_dir=scenario_dir, pass_at=pass_at, overwrite=overwrite
-        )
+        result = mmts.import_runs(**keywords)
+    if len(result.paths) > 1:
+        say(f"These became repetitions, in order: {', '.join(map(str, result.paths))}\n")
     rows = [(name, *astuple(counts)) for name, counts in result.models.items()]
     say_table(("model", "runs", "records", "passes", "crashed"), rows)
     say(f"\nImported {result.format} runs into {out}{'' if result.ok else ', but for what was left out'}.")

@@ -8,7 +8,15 @@ from difflib import get_close_matches
 from ..analysis.step_tables import table_rows
 from ..loader.images.fileless import FilelessImages
 from ..loader.images.folders import ImageFolders, by_dataset
-from ..loader.sources.configs import STEP_TABLES, TABLE_CONFIGS, config_names, config_parts, config_splits, stored_parts
+from ..loader.sources.configs import (
+    OUTCOMES,
+    STEP_TABLES,
+    TABLE_CONFIGS,
+    config_names,
+    config_parts,
+    config_splits,
+    stored_parts,
+)
 from ..loader.sources.source import GRAINS, Source
 from ..loader.tables.corpus import Corpus
 from ..loader.tables.runs import Run
@@ -87,6 +95,8 @@ def _rows_by_split(corpus: Corpus, config: str, contents: _Contents) -> dict[str
     """Count the rows of each split of a config."""
     if config in TABLE_CONFIGS:
         return {split: len(corpus.index.table(table).rows) for split, table in config_splits(config).items()}
+    if config == OUTCOMES:
+        return {"train": sum(verdict.passed is not None for verdict in corpus.index.verdicts)}
     if config in STEP_TABLES:
         return {"train": contents.step_table_rows[config]}
     rows = 0

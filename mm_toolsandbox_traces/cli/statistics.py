@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from ..analysis.failures import FAILURES
-from ..analysis.formatting import BUCKETS, caveats, decimal, p_value, size, span
+from ..analysis.formatting import BUCKETS, caveats, decimal, p_value, share, size, span
 from ..analysis.signals import LABELS, SIZES
 from ..trace.problems import counted
 from .terminal import say, say_line, say_section
@@ -22,6 +22,8 @@ def say_statistics(document: Document, *, in_full: bool) -> None:
     if document["invented"]:
         sources += " (with invented data)"
     say_line(f"{sources}: {counted(len(document['runs']), 'run')} of {counted(document['scenarios'], 'scenario')}")
+    for model, compared in document["tuned"].items():
+        _say_before_and_after(model, compared)
     _say_rates(document)
     _say_differences(document)
     _say_buckets(document)
@@ -35,6 +37,23 @@ def say_statistics(document: Document, *, in_full: bool) -> None:
     _say_sizes(document)
     _say_tool_errors(document)
     _say_first_differences(document)
+
+
+def _say_before_and_after(model: str, compared: Document) -> None:
+    rows = []
+    notes = ["Only the unseen scenarios show what the model learnt. gap closed is the way to the best teacher."]
+    for kind in ("unseen", "trained"):
+        figures = compared[kind]
+        rates = (decimal(figures["before"]), decimal(figures["after"]), decimal(figures["difference"], "+"))
+        test = (span(figures["interval"], "+"), p_value(figures["p_value"]))
+        rows.append((kind, figures["scenarios"], *rates, *test, share(figures["gap_closed"])))
+        for fate in ("fixed", "broken"):
+            names = figures[fate]
+            more = f" and {len(names) - _RUNS_SHOWN:,} more" if len(names) > _RUNS_SHOWN else ""
+            if names:
+                notes.append(f"{kind}, {fate}: {', '.join(names[:_RUNS_SHOWN])}{more}")
+    header = ("scenarios", "count", "before", "after", "difference", "95% interval", "p", "gap closed")
+    say_section(f"BEFORE AND AFTER: {compared['base'] or '(no student)'} tuned to {model}", header, rows, *notes)
 
 
 def _say_rates(document: Document) -> None:
@@ -52,7 +71,7 @@ def _say_rates(document: Document) -> None:
         for name, model in document["models"].items()
     ]
     legend = "stderr is over scenarios. spread is half the range of the repetition means, not a standard error."
-    say_section("PASS RATE, pooled over runs", header, rows, legend, *caveats(document["models"]))
+    say_section("PASS RATE, pooled over runs", header, rows, legend, *caveats(document))
 
 
 def _say_pass_at_k(document: Document) -> None:

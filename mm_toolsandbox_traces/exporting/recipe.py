@@ -25,11 +25,12 @@ _LORA_LEARNING_RATES = {"sft": "1.0e-4", "kto": "5.0e-6", "dpo": "5.0e-6", "grpo
 _REPLY_TOKENS = 1024
 _REPLY_TOKENS_WITH_THINKING = 4096
 """How long a reply may be in GRPO."""
+_BENCHMARK_FILES = ("benchmark_agent.py", "run_benchmark.sh")
 FOR_OTHER_FAMILIES = "For such a model, export the stage sft --to trl, which uses the model's own template."
 
 
 def write_recipe(output: Output, recipe: Recipe, manifest: Manifest, plan: Plan) -> None:
-    """Write the recipe of a training set, and whatever else its trainer needs."""
+    """Write the recipe of a training set, whatever else its trainer needs, and how to run the benchmark."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "recipes"),
         undefined=jinja2.StrictUndefined,
@@ -40,7 +41,7 @@ def write_recipe(output: Output, recipe: Recipe, manifest: Manifest, plan: Plan)
     stage = plan.options.stage
     done = manifest.configs[stage]
     data_files = done.files[: 2 if done.rows_holdout else 1]  # no trainer takes an empty file
-    text = templates.get_template(f"{recipe.template}.jinja").render(
+    templates.globals.update(
         stage=stage,
         folder=str(output.target),
         checkpoints=str(output.target / CHECKPOINTS / stage),
@@ -57,9 +58,14 @@ def write_recipe(output: Output, recipe: Recipe, manifest: Manifest, plan: Plan)
         holdout=bool(done.rows_holdout),
         notice=SAMPLE_NOTICE if manifest.invented else None,
         relative_images=bool(manifest.images_missing),
+        held_out=manifest.holdout_scenarios,
+        keeps_reasoning=plan.options.reasoning in ("served", "keep"),
+        is_logged_in=plan.is_logged_in,
     )
+    for name in _BENCHMARK_FILES if plan.options.has_harness else ():
+        output.write(name, templates.get_template(f"{name}.jinja").render())
     done.files.append(f"train_{stage}{PurePath(recipe.template).suffix}")
-    output.write(done.files[-1], text)
+    output.write(done.files[-1], templates.get_template(f"{recipe.template}.jinja").render())
     if recipe.other_files:
         for name, text in recipe.other_files(data_files, stage).items():
             output.write(name, text)

@@ -2,11 +2,12 @@
 
 import codecs
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
-from ..trace.problems import TraceError
+from ..trace.problems import TraceError, UsageError
 
 STAMP_NAME = "mmts.json"
 FORMAT_VERSION = 1
@@ -24,6 +25,42 @@ class Stamp(msgspec.Struct):
     """What that command notes for later ones, such as the terms of a build."""
     unfinished: dict[str, str] | msgspec.UnsetType = msgspec.UNSET
     """Only while the files are being moved in: the hash of each earlier file that has to go."""
+
+
+class Training(msgspec.Struct):
+    """The scenarios that a model was trained on in one stage."""
+
+    trained_scenarios: list[str] | None = None
+    """None stands for all that are not held out."""
+    holdout_scenarios: list[str] = []
+
+    def trains_on(self, scenario: str) -> bool:
+        if self.trained_scenarios is None:
+            return scenario not in self.holdout_scenarios
+        return scenario in self.trained_scenarios
+
+
+class ImportedModel(msgspec.Struct):
+    """What `import` notes of a model, under the detail `imported`. A build passes it on."""
+
+    pass_at: float | None = None
+    stages: list[Training] = []
+    """A model that has any is tuned."""
+
+
+def imported_models(stamp: Stamp | None, where: str) -> dict[str, ImportedModel]:
+    try:
+        return msgspec.convert(stamp.details.get("imported", {}) if stamp else {}, dict[str, ImportedModel])
+    except msgspec.ValidationError as error:
+        raise TraceError(f"{where}: {STAMP_NAME} is damaged ({error}). Restore it, or import again.") from None
+
+
+def check_one_threshold(models: Mapping[str, ImportedModel]) -> None:
+    """Raise `UsageError` if scores became verdicts at different thresholds, since such rates cannot be compared."""
+    thresholds = {model: noted.pass_at for model, noted in models.items() if noted.pass_at is not None}
+    if len(set(thresholds.values())) > 1:
+        listed = ", ".join(f"{model} at {threshold:g}" for model, threshold in thresholds.items())
+        raise UsageError(f"These models pass at different scores: {listed}. Import them with the same --pass-at.")
 
 
 def parse_stamp(data: bytes, where: str) -> Stamp:

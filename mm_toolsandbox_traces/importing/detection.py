@@ -1,5 +1,6 @@
 """The formats that can be imported, and which of them a path is in."""
 
+import re
 from pathlib import Path
 
 from ..trace.problems import UsageError
@@ -16,9 +17,25 @@ FORMATS = {
     "openai": openai.FORMAT,
 }
 _SIMULATOR_SIDE = "user_conversation.json"
-_SUBFOLDERS_PROBED = 50
+_RUN_FOLDER_NAME = r"agent_(.+?)_user_"
 _NAMES_SHOWN = 8
 _KEY_CHARACTERS_SHOWN = 200
+
+
+def inputs_at(paths: list[Path]) -> list[Path]:
+    """Return each distinct path, with the run folders that a folder holds in place of that folder."""
+    inputs: dict[Path, Path] = {}
+    for path in paths:
+        is_parent = path.is_dir() and not toolsandbox.recognises(path)
+        run_folders = list(filter(toolsandbox.recognises, sorted(path.glob("[!.]*")))) if is_parent else []
+        for each in run_folders or [path]:
+            inputs.setdefault(each.resolve(), each)  # the benchmark keeps a link `latest` beside its run folders
+    if not inputs:
+        raise UsageError("There is nothing to import. Give a file or a folder.")
+    agents = {found[1] for path in inputs if (found := re.match(_RUN_FOLDER_NAME, path.name))}
+    if len(agents) > 1:
+        raise UsageError(f"These folders are of several agents: {', '.join(sorted(agents))}. Import each by itself.")
+    return list(inputs.values())
 
 
 def detect_format(path: Path) -> str | None:
@@ -48,9 +65,6 @@ def describe_unknown(path: Path) -> str:
         return f"{path} is in the card's layout, and needs no import. Give it to the other commands as it is."
     if path.is_dir():
         entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
-        run_folders = [entry for entry in entries[:_SUBFOLDERS_PROBED] if toolsandbox.recognises(entry)]
-        if run_folders:
-            return f"{path} holds run folders: {_list_names(run_folders)}. Import each by itself."
         content = f"It holds {_list_names(entries) or 'nothing'}."
     else:
         content = _describe_file(path)

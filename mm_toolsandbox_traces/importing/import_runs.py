@@ -3,17 +3,21 @@
 import math
 import os
 import re
+from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..folders.output import atomic_folder, file_name
+from ..folders.stamp import ImportedModel, Training, check_one_threshold, imported_models
 from ..loader.sources.configs import pick
 from ..trace.problems import Problem, TraceError, UsageError, counted, one_for_each_cause, warn
 from ..trace.trace import UNJUDGED
-from .detection import FORMATS, describe_unknown, detect_format
+from ..training.steps.lineage import lineage_of, read_export
+from .detection import FORMATS, describe_unknown, detect_format, inputs_at
 from .imported_run import ImportOptions
 from .input_files import InputReader
+from .tool_definitions import ToolDefinitions
 from .writing import Counts, RunWriter
 
 _PROBLEMS_SHOWN = 20
@@ -29,9 +33,11 @@ class Imported:
     format: str
     models: dict[str, Counts]
     absent: list[str]
-    """The runs that the source lists, with neither a conversation nor an exception. They are not counted."""
+    """The runs that the source lists, with neither a conversation nor an exception. Their verdicts count."""
     problems: list[Problem]
     """Each error stands for a file or a record that was left out."""
+    paths: list[Path] = field(default_factory=list)
+    """The files and folders that were read, in the order of their repetitions."""
 
     @property
     def ok(self) -> bool:
@@ -40,45 +46,72 @@ class Imported:
 
 
 def import_runs(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     *,
     out: str | os.PathLike[str],
     format: str | None = None,
     model: str | None = None,
     scenario_dir: str | os.PathLike[str] | None = None,
-    pass_at: float = 1.0,
+    pass_at: float | None = None,
+    like: str | os.PathLike[str] | None = None,
+    tool_definitions: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> Imported:
     """Write the runs at `path` into the folder `out`, in the card's layout, beside the models that it has.
 
-    `format` is mm-toolsandbox, toolsandbox, holo4, atif, tau2 or openai (a chat in any spelling), and is detected
-    if left out. What cannot be read is left out with a warning. Raises `TraceError` if that is everything.
+    What cannot be read is left out with a warning. Raises `TraceError` if that is everything.
+
+    Args:
+        path: A file or a folder. Several, or a folder of run folders, become repetitions of the same models.
+        format: mm-toolsandbox, toolsandbox, holo4, atif, tau2 or openai (a chat in any spelling). By default, detected.
+        pass_at: The least score that passes. It is needed if a score lies between 0 and 1.
+        like: The export that the model was trained on, or its checkpoint. The model then counts as tuned.
+        tool_definitions: A JSON file with the tools of runs that state none: a list, or a list for each scenario.
     """
-    source = _existing_path(path)
-    detected = detect_format(source)
-    format = _choose_format(format, detected, source)
+    given = [path] if isinstance(path, str | os.PathLike) else list(path)
+    sources = inputs_at(list(map(_existing_path, given)))
+    detected = [detect_format(source) for source in sources]
+    format = _choose_format(format, detected[0], sources[0])
     scenario_folder = None if scenario_dir is None else _existing_path(scenario_dir)
     options = ImportOptions(model, scenario_folder, pass_at)
     _check_options(options, format)
+    noted = ImportedModel(pass_at if "pass_at" in FORMATS[format].options else None, _stages_of(like, model))
 
     reader = InputReader()
-    if detected not in (None, format):
-        advice = f"It looks like {detected}, not {format}. Check the format (--from)."
-        reader.problems.append(Problem("warning", advice, str(source)))
+    definitions = ToolDefinitions(None if tool_definitions is None else _existing_path(tool_definitions), reader)
     with atomic_folder(out, "import", update=True) as output, ExitStack() as open_files:
         writer = RunWriter(output, reader, open_files, overwrite)
-        for run in FORMATS[format].read(source, options, reader):
-            if run.trace and run.passed is None and FORMATS[format].has_judge:
-                run.trace.extra[UNJUDGED] = True
-            writer.add(run, model or _model_name(run.model, format))
+        for source, its_format in zip(sources, detected, strict=True):
+            if its_format not in (None, format):
+                advice = f"It looks like {its_format}, not {format}. Check the format (--from)."
+                reader.problems.append(Problem("warning", advice, str(source)))
+            for run in FORMATS[format].read(source, options, reader):
+                definitions.add_to(run)
+                if run.trace and run.passed is None and FORMATS[format].has_judge:
+                    run.trace.extra[UNJUDGED] = True
+                writer.add(run, model or _model_name(run.model, format))
+            writer.end_input()
         if not (writer.counts and writer.has_records):
-            raise _nothing_to_import(source, reader, writer, was_detected=detected is not None)
+            raise _nothing_to_import(sources[0], reader, writer, was_detected=detected[0] is not None)
         writer.write_index()
+        models = imported_models(output.previous, str(out)) | dict.fromkeys(writer.counts, noted)
+        check_one_threshold(models)
+        output.details["imported"] = models
 
     for message in _problem_messages(reader):
         warn(message)
     distinct_problems = list(dict.fromkeys(reader.problems))
-    return Imported(output.target, format, writer.counts, reader.absent, distinct_problems)
+    return Imported(output.target, format, writer.counts, reader.absent, distinct_problems, sources)
+
+
+def _stages_of(like: str | os.PathLike[str] | None, model: str | None) -> list[Training]:
+    """Return what the model was trained on, by its export or its checkpoint."""
+    if like is None:
+        return []
+    if model is None:
+        raise UsageError("--like says what one model was trained on. Name that model (--model).")
+    exports = lineage_of(_existing_path(like)) or [read_export(like)]
+    return [Training(export.trained_scenarios, export.holdout_scenarios) for export in exports]
 
 
 def _existing_path(given: str | os.PathLike[str]) -> Path:
@@ -110,9 +143,9 @@ def _check_options(options: ImportOptions, format: str) -> None:
         )
     if options.scenario_dir and "scenario_dir" not in accepted:
         raise UsageError(f"scenario_dir (--scenario-dir) is for mm-toolsandbox, not {format}. Leave it out.")
-    if not math.isfinite(options.pass_at):
+    if not math.isfinite(options.pass_at or 0):
         raise UsageError(f"pass_at (--pass-at) cannot be {options.pass_at}. Give a score, such as 0.8.")
-    if options.pass_at != 1 and "pass_at" not in accepted:
+    if options.pass_at not in (None, 1) and "pass_at" not in accepted:
         raise UsageError(f"Runs in the format {format} have verdicts of their own. Leave out pass_at (--pass-at).")
 
 
@@ -157,8 +190,8 @@ def _problem_messages(reader: InputReader) -> list[str]:
     messages = _first_few(errors, "error") + _first_few(warnings, "warning")
     if reader.absent:
         messages.append(
-            f"{counted(len(reader.absent), 'run')} listed but absent, and not counted: no conversation and no "
-            f"exception, as for {reader.absent[0]}. Copy the whole folder if they should be there."
+            f"{counted(len(reader.absent), 'run')} listed but absent: no conversation and no exception, as for "
+            f"{reader.absent[0]}. Only their verdicts count, if any. Copy the whole folder to get their steps."
         )
     return messages
 

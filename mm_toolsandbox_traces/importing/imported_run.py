@@ -7,6 +7,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from ..loader.records.coercions import verdict_for
+from ..trace.problems import UsageError
 from ..trace.trace import Trace
 from .input_files import InputReader
 
@@ -29,6 +31,8 @@ class ImportedRun:
     """Where the source names it."""
     trace: Trace | None = None
     """The dialogue, if there is one. Its id and `meta` are filled in when it is written."""
+    is_absent: bool = False
+    """True for a run that has a verdict, and whose conversation is missing or unreadable."""
     id: str | None = None
     """Only where the source is an export of ours, and has the run's own."""
     image_files: dict[str, Path] = field(default_factory=dict)
@@ -50,7 +54,16 @@ class ImportOptions:
 
     model: str | None = None
     scenario_dir: Path | None = None
-    pass_at: float = 1.0
+    pass_at: float | None = None
+
+    def verdict(self, score: float | None) -> bool | None:
+        """Return whether a score passes. Raises `UsageError` for one that only a threshold can decide."""
+        if self.pass_at is None and score is not None and 0 < score < 1:
+            raise UsageError(
+                f"A run has the score {score:.3g}, and no verdict. Give the least score that passes as --pass-at "
+                "(pass_at=), the same for every model. In ToolSandbox even a right run often stays below 1: try 0.8."
+            )
+        return verdict_for(score, self.pass_at)
 
 
 @dataclass(frozen=True)

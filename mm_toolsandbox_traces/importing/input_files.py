@@ -35,7 +35,7 @@ class InputReader:
         self.problems: list[Problem] = []
         """Each error stands for a file or a record that was left out."""
         self.absent: list[str] = []
-        """The runs that a summary lists, with neither a conversation nor an exception."""
+        """The runs that a summary lists, with neither a conversation nor an exception. A verdict still counts."""
         self._place: tuple[str | None, int | None] = (None, None)
 
     @contextmanager

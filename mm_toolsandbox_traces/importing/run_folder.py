@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from .execution_context import agent_messages
 from .imported_run import ImportedRun
 from .input_files import InputReader, as_type, visible_files
 
@@ -49,18 +50,19 @@ class _SummaryEntry(Struct):
     turn_count: int | None = None
 
 
-def conversation_files(folder: Path) -> dict[RunName, Path]:
+def conversation_files(folder: Path, name: str = "conversation.json") -> dict[RunName, Path]:
     """Return the conversation of each run. Files are found by listing, so no name in the summary leads anywhere."""
     root = folder / "trajectories"
-    files = visible_files(root, "*/conversation.json") + visible_files(root, "*/run_*/conversation.json")
+    files = visible_files(root, f"*/{name}") + visible_files(root, f"*/run_*/{name}")
     return {_parse_run_name(file.parent.relative_to(root).as_posix()): file for file in files}
 
 
 def read_run_folder(
     folder: Path, reader: InputReader, add_scores: AddScores, add_dialogue: AddDialogue
 ) -> Iterator[ImportedRun]:
-    """Yield each run that has a conversation or crashed. The two functions read what the benchmarks write unalike."""
+    """Yield each run that has a conversation, a verdict or an error. The functions read what differs by benchmark."""
     files = conversation_files(folder)
+    contexts = conversation_files(folder, "execution_context.json")
     summarised, commit = _read_summary(folder / SUMMARY, reader, add_scores)
     for name in sorted({*summarised, *files}):
         run = summarised.pop(name, None) or ImportedRun(name.scenario, name.rep)
@@ -69,12 +71,15 @@ def read_run_folder(
                 add_dialogue(run, reader.load(files[name]))
         elif not run.error:
             reader.absent.append(f"{run.scenario}, repetition {run.rep}")
-            continue
-
+        elif name in contexts:
+            with reader.at(contexts[name]):
+                add_dialogue(run, agent_messages(reader.load(contexts[name]), reader))
         if run.trace:
             run.trace.meta["sandbox_commit"] = commit
-        elif not run.error:  # a crash counts even if it left its file unreadable
-            continue
+        elif not run.error:
+            run.is_absent = True
+            if run.passed is None:
+                continue
         with reader.at(files.get(name, folder / SUMMARY)):
             if run.passed is None and not run.error:
                 reader.report("warning", f"{SUMMARY} has no verdict for the run, so pass is null. Have it judged.")

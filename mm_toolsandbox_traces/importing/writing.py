@@ -19,6 +19,7 @@ from .input_files import InputReader
 from .saved_images import SavedImages
 from .trace_records import trace_to_record
 
+_HOW_TO_REPLACE = "Name another, or replace it with --overwrite. For more repetitions, give all its runs at once."
 _EMPTY = "The run is empty: the agent never responds."
 
 
@@ -49,6 +50,8 @@ class RunWriter:
         """The open trace file of each model."""
         self._taken_reps: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
         """By model and scenario."""
+        self._first_reps: dict[tuple[str, str], int] = {}
+        """The repetitions that the inputs before this one have used up."""
         self.counts: dict[str, Counts] = {}
         """By model, for the models of this import."""
         if output.previous:
@@ -62,24 +65,29 @@ class RunWriter:
         return any(files for model, files in self._earlier_trace_files.items() if model not in self.counts)
 
     def add(self, run: ImportedRun, model: str) -> None:
-        """Write the run as one of `model`. If its record would not load, report that and leave the run out."""
+        """Write the run as one of `model`. If its record would not load, report that and keep only its verdict."""
         run = _with_failure_marked(self._with_identity(run, model))
+        line = None
         if run.trace:
             paths, images = self._images.choose_paths(run.trace.images, run.image_files, model)
             line = self._checked_line(_with_id_and_meta(replace(run.trace, images=paths), run))
             if line is None:
-                return
-            self._admit_model(model)
+                if run.passed is None:
+                    return
+                run = replace(run, trace=None, is_absent=True)
+        self._admit_model(model)
+        if line:
             self._write_line(model, line)
             self._images.save(images)
-        else:
-            self._admit_model(model)
-
         self._taken_reps[model, run.scenario].add(run.rep)
         if run.is_invented:
             self._output.details["invented"] = True
         self._index.add(run)
         _count_run(run, self.counts[model])
+
+    def end_input(self) -> None:
+        """Have the runs of the next file or folder become further repetitions."""
+        self._first_reps = {key: max(reps) + 1 for key, reps in self._taken_reps.items() if reps}
 
     def write_index(self) -> None:
         """Write the index files, after the last run."""
@@ -91,7 +99,7 @@ class RunWriter:
         scenario = printable(run.scenario).strip() or "unnamed"
         if run.domain is not None:
             scenario = self._index.scenario_name(scenario, printable(run.domain).strip())
-        rep = self._free_rep(run.rep, self._taken_reps[model, scenario])
+        rep = self._free_rep(self._first_reps.get((model, scenario), 0) + run.rep, self._taken_reps[model, scenario])
         own_id = run.id if run.model == model else None
         return replace(run, scenario=scenario, model=model, rep=rep, id=own_id)
 
@@ -115,7 +123,7 @@ class RunWriter:
             if other != model and other.lower() == model.lower():
                 raise UsageError(f"{target} has the model {other}, and {model} differs only in case. Rename it.")
         if model in self._earlier_trace_files and not self._overwrite:
-            raise UsageError(f"{target} has the model {model} already. Name another, or replace it with --overwrite.")
+            raise UsageError(f"{target} has the model {model} already. {_HOW_TO_REPLACE}")
         for name in self._earlier_trace_files.get(model, ()):
             self._output.release(name)
         for name in self._output.earlier_files:
@@ -164,7 +172,7 @@ def _earlier_trace_files(output: Output, indexed_models: set[str]) -> dict[str, 
 
 def _with_failure_marked(run: ImportedRun) -> ImportedRun:
     """Count a run without a step as crashed, and a crashed run as failed."""
-    if not (run.trace and run.trace.steps):
+    if not (run.is_absent or (run.trace and run.trace.steps)):
         return replace(run, trace=None, error=run.error or _EMPTY, passed=False)
     if run.error:
         return replace(run, passed=False)

@@ -11,20 +11,21 @@ from typing import Any
 import pyarrow as pa
 import xxhash
 
+from ..analysis.outcomes import outcomes_table
 from ..analysis.step_tables import step_schema, table_rows
 from ..folders.files import LocalFile
 from ..folders.output import Output, atomic_folder
 from ..loader.opening import open_source
 from ..loader.records.arrow import trace_schema
 from ..loader.records.entries import Buckets, with_buckets
-from ..loader.sources.configs import STEP_TABLES, TABLES, legal_config_name
+from ..loader.sources.configs import OUTCOMES, STEP_TABLES, TABLES, legal_config_name
 from ..loader.sources.source import GRAINS, Grain, Source, SourceLike
 from ..loader.sources.terms import LICENSE_FILES, terms_of
 from ..loader.tables.arrow import to_arrow
-from ..loader.tables.corpus import buckets_against
+from ..loader.tables.corpus import Corpus, buckets_against
 from ..loader.tables.index import REASONS_FILE, Index, built_table_name
 from ..loader.tables.runs import Run
-from ..loader.tables.table import unite
+from ..loader.tables.table import Table, unite
 from ..trace.problems import OnError, TraceError, announce, warn
 from ..validation.validate import SKIPPED, Validator
 from .card import CardConfig, card_text
@@ -70,6 +71,9 @@ def build(
         configs = list(_row_configs(opened, folders, output))
         if not configs:
             raise TraceError(f"{opened.label} holds no record, so there is nothing to build. Fetch it again.")
+        if any(verdict.passed is not None for verdict in index.verdicts):
+            outcomes = outcomes_table(Corpus(opened, "skip", student))  # the validator has told of the problems
+            configs.append(_write_one_table(OUTCOMES, outcomes, output))
         if not opened.is_lone_file:
             configs += _write_index_tables(index, output)
         _copy_documents(opened, output)
@@ -198,18 +202,18 @@ def _write_index_tables(index: Index, output: Output) -> list[CardConfig]:
     Plain `datasets` refuses a split without rows, so an empty table is in no config.
     """
     tables = {name: index.table(name) for name in TABLES}
-    single_configs = []
-    for name, table in tables.items():
-        arrow = to_arrow(table)
-        file = built_table_name(name)
-        write_table(output, file, arrow)
-        if table.rows:
-            single_configs.append(_card_config(output, name, arrow.schema, {"train": [file]}, len(arrow)))
-
+    single_configs = [_write_one_table(name, table, output) for name, table in tables.items()]
     united = {name: to_arrow(table) for name, table in unite(tables).items() if table.rows}
     if not united:
         return []
-    return [_write_index_config(united, output), *single_configs]
+    return [_write_index_config(united, output), *(config for config in single_configs if config.rows)]
+
+
+def _write_one_table(name: str, table: Table, output: Output) -> CardConfig:
+    arrow = to_arrow(table)
+    file = built_table_name(name)
+    write_table(output, file, arrow)
+    return _card_config(output, name, arrow.schema, {"train": [file]}, len(arrow))
 
 
 def _write_index_config(united: dict[str, pa.Table], output: Output) -> CardConfig:
@@ -268,6 +272,8 @@ def _stamp_details(source: Source, index: Index) -> dict[str, Any]:
         "invented": source.is_invented,
         "terms": terms_of(source),
     }
+    if source.imported:
+        details["imported"] = source.imported
     gate = source_gate(source)
     if gate:
         details["gated"] = gate

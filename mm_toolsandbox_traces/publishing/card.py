@@ -56,6 +56,7 @@ def card_text(source: Source, configs: list[CardConfig], index: Index) -> str:
         notice=SAMPLE_NOTICE if source.is_invented else None,
         configs={config.name: config for config in configs},
         results=dict(_results(index)),
+        tuned=source.tuned,
         terms=terms_of(source),
         source_card_heading=_SOURCE_CARD_HEADING,
         source_card=source_prose,

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from ..loader.sources.configs import choose_student
-from ..loader.tables.buckets import bucket
 from ..loader.tables.index import Index
 from ..loader.tables.table import Table
 from ..trace.problems import Problem, counted
@@ -69,14 +68,7 @@ def bucket_disagreements(index: Index) -> Iterator[Problem]:
 
 def _computed_bucket(index: Index, teacher: str, scenario: str) -> str | None:
     """Return the bucket that the verdicts give, or None where there is nothing to compare."""
-    student = index.student
-    statuses = index.statuses
-    if student is None or student == teacher:
-        return None
     # Published buckets are against the default student, if there is one.
-    default_student = choose_student(list(statuses), None, "")
-    if default_student is not None and default_student != student:
+    if choose_student(index.untuned_models, None, "") not in (None, index.student):
         return None
-    if scenario not in statuses[teacher]:
-        return None
-    return bucket(statuses[teacher][scenario], statuses[student][scenario])
+    return index.buckets.get(teacher, {}).get(scenario)

@@ -40,6 +40,7 @@ def test_an_export_of_the_sample_is_complete_and_says_that_it_is_invented(cli, t
     result = cli("export", "sample", "--to", to, "--out", tmp_path, "--json")
     files, manifest = contents(tmp_path), json.loads(result.stdout)
     name = "sft" if recipes else "per_step"
+    recipes = recipes and recipes | {"benchmark_agent.py", "run_benchmark.sh"}
     assert set(files) - {"mmts_training.ndjson"} == {
         f"{name}.jsonl",
         "manifest.json",

@@ -33,7 +33,7 @@ from .sources import (
 
 @pytest.fixture
 def chats(tmp_path):
-    return write_jsonl(tmp_path / "chats.jsonl", [chat("007", reward=1e-12), chat("b", reward=1)])
+    return write_jsonl(tmp_path / "chats.jsonl", [chat("007", reward=-1e-12), chat("b", reward=1)])
 
 
 @pytest.fixture
@@ -133,7 +133,7 @@ def test_the_command(cli, chats, out):
     done = cli("import", chats, "--from", "openai", "--model", "m", "--out", out)
     assert (done.returncode, done.stderr, done.stdout.splitlines()[1].split()) == (0, "", ["m", "2", "2", "1", "0"])
     chats.write_text(chats.read_text() + "{broken\n")
-    done = cli("import", chats, "--model", "m", "--out", out, "--overwrite", "--pass-at", "0")
+    done = cli("import", chats, "--model", "m", "--out", out, "--overwrite", "--pass-at", "-1")
     assert (done.returncode, done.stdout.splitlines()[1].split()) == (1, ["m", "2", "2", "2", "0"])
     assert f"Left out {chats}, line 3" in done.stderr
 

@@ -121,7 +121,7 @@ def test_bare_messages_without_the_level_of_repetitions(run, files, out):
     assert [trace.meta["pass"] for trace in mmts.read_traces(out)] == [True]
 
 
-@pytest.mark.parametrize(("name", "runs"), [(WHOLE, 2), (SUMMARY, 2), ("scenarios/scenario_0001.json", 3)])
+@pytest.mark.parametrize(("name", "runs"), [(WHOLE, 3), (SUMMARY, 2), ("scenarios/scenario_0001.json", 3)])
 def test_one_unreadable_file_names_itself_and_spares_the_others(tmp_path, files, imported, name, runs):
     file = write_files(tmp_path, files) / name
     file.write_bytes(file.read_bytes()[:100])

@@ -49,7 +49,7 @@ def assert_loads(out, runs, steps):
 @pytest.mark.parametrize(("name", "records", "crashed"), [("claude4sonnet", 20, 0), ("qwen3_235b", 25, 10)])
 def test_toolsandbox(real, imported, out, table, name, records, crashed):
     folder = real / "toolsandbox" / name
-    result = imported(folder)
+    result = imported(folder, pass_at=1)
     assert (result.format, result.problems, len(result.absent)) == ("toolsandbox", [], 1032 - records - crashed)
     summary = json.loads((folder / "result_summary.json").read_bytes())
     rows, steps = {row["name"]: row for row in summary["per_scenario_results"]}, 0
@@ -59,7 +59,7 @@ def test_toolsandbox(real, imported, out, table, name, records, crashed):
         assert trace.meta["pass"] is (rows[trace.meta["scenario"]]["similarity"] == 1)
         assert trace.meta["sandbox_commit"] == summary["git_sha"]
         steps += sum(message["role"] == "assistant" for message in messages)
-    assert len(table("runs")) == records + crashed
+    assert len(table("runs")) == 1032
     for row in table("runs"):
         listed = rows[row["scenario"]]
         assert float(row["similarity"]) == listed["similarity"]

@@ -81,7 +81,7 @@ def test_config_names(tmp_path):
         load(folder, "full_kimi")
     with pytest.raises(mmts.TraceError, match=r"no config 'turns'.*per_step_gpt6.*buckets"):
         load(folder, "turns")
-    assert mmts.get_config_names(folder / "data/full/gpt.jsonl") == ["full", "per_step", "steps", "calls"]
+    assert mmts.get_config_names(folder / "data/full/gpt.jsonl") == ["full", "per_step", "steps", "calls", "outcomes"]
 
 
 @pytest.mark.parametrize(

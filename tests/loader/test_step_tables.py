@@ -117,7 +117,8 @@ def test_a_command_reads_each_file_once(sample_copy, tmp_path, monkeypatch, comm
     monkeypatch.setattr(LocalFile, "open", lambda file: opened.update([file.name]) or plain(file))
     options = {"build": {"out": tmp_path / "out"}, "export": {"out": tmp_path / "out", "to": "atif"}}.get(command, {})
     getattr(mmts, command)(sample_copy, **options)
-    assert [count for name, count in opened.items() if name.startswith("data/")] == [1] * 4
+    passes = 2 if command == "build" else 1  # its second is for `outcomes`
+    assert [count for name, count in opened.items() if name.startswith("data/")] == [passes] * 4
 
 
 def test_runs_without_a_scenario_are_told_apart(tmp_path):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...trace.turns import Step
 from .difference import DifferingCalls, Unshared, first_differing_calls, weigh
 from .levelling import Positions, level_segments, level_steps, step_pulls
-from .pairing import ActionPair, calls_of_one_tool, choose_counterparts, is_reworded, same_calls
+from .pairing import ActionPair, calls_of_one_tool, calls_with_own_values, choose_counterparts, is_reworded, same_calls
 from .prepared import Action, PreparedRun
 
 Layout = list[tuple[Positions, list[Positions]]]
@@ -18,7 +18,7 @@ class Marked(NamedTuple):
     """One run's side of the first difference."""
 
     step: int | None
-    """The step that makes the call. A run that makes no call there has its reply, or None."""
+    """The step that makes the call. A run that makes no call there has its last step up to there, if any."""
     action: Action | None
 
 
@@ -48,11 +48,14 @@ class Alignment:
         """Return what one of the two runs does at the first difference."""
         if self.difference is None or run is None:
             return Marked(None, None)
-        left_segment, right_segment = self.difference.segments
-        action = self.difference.left if run is self.left else self.difference.right
+        side = 0 if run is self.left else 1
+        action = (self.difference.left, self.difference.right)[side]
         if action is not None:
             return Marked(action.step, action)
-        return Marked(_reply(run, left_segment if run is self.left else right_segment), None)
+        so_far = self.segments[: self.segments.index(self.difference.segments) + 1]
+        segments = [run.segments[position] for positions in so_far if (position := positions[side]) is not None]
+        steps = [step for segment in segments for step in segment.steps if isinstance(step, Step)]
+        return Marked(steps[-1].number if steps else None, None)
 
     def _marked_calls_in(self, positions: Positions) -> tuple[Action | None, Action | None]:
         """Return the calls of the first difference, unless one of them lies outside these segments."""
@@ -67,10 +70,8 @@ class Alignment:
 def align(left: PreparedRun, right: PreparedRun) -> Alignment:
     """Pair the calls of two runs, set their segments side by side, and find their first difference."""
     same = same_calls(left, right)
-    shared = {action for pair in same for action in pair}
-    left_only = [action for action in left.actions if action not in shared]
-    right_only = [action for action in right.actions if action not in shared]
-
+    same += calls_with_own_values(same, calls_of_one_tool(*_unpaired(left, right, same)))
+    left_only, right_only = _unpaired(left, right, same)
     of_one_tool = [pair for pair in calls_of_one_tool(left_only, right_only) if _can_pair(pair, (left, right))]
     segments = level_segments(left, right, same, of_one_tool)
     counterparts = choose_counterparts(of_one_tool, set(segments))
@@ -80,6 +81,11 @@ def align(left: PreparedRun, right: PreparedRun) -> Alignment:
     return Alignment(left, right, same + counterparts, segments, unshared, difference)
 
 
+def _unpaired(left: PreparedRun, right: PreparedRun, pairs: list[ActionPair]) -> tuple[list[Action], list[Action]]:
+    paired = {action for pair in pairs for action in pair}
+    return [each for each in left.actions if each not in paired], [each for each in right.actions if each not in paired]
+
+
 def _can_pair(pair: ActionPair, runs: tuple[PreparedRun, PreparedRun]) -> bool:
     """A call that works never takes the place of an error that a passing run left behind."""
     left, right = pair
@@ -87,12 +93,3 @@ def _can_pair(pair: ActionPair, runs: tuple[PreparedRun, PreparedRun]) -> bool:
     if left.has_failed == right.has_failed:
         return True
     return not (left_run.has_passed if left.has_failed else right_run.has_passed)
-
-
-def _reply(run: PreparedRun, segment: int | None) -> int | None:
-    """Return the number of the step that answers the user in this segment, if there is one."""
-    position = None if segment is None else run.replies[segment]
-    if segment is None or position is None:
-        return None
-    step = run.segments[segment].steps[position]
-    return step.number if isinstance(step, Step) else None

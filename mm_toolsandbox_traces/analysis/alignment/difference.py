@@ -9,8 +9,9 @@ from .prepared import Action, PreparedRun
 
 RULE = (
     "The first call that one run makes and the other does not, in any order, also from inside code. Lookups with "
-    "equal results count as the same call. Other lookups, reworded text with an equal result, and errors of a tool "
-    "that both runs call are minor, and are marked only if nothing else differs."
+    "equal results count as the same call, and so do calls in which each run passes on what the same call gave it, "
+    "such as the time. Other lookups, computations, reworded text with an equal result, and errors of a "
+    "tool that both runs call are minor, and are marked only if nothing else differs."
 )
 _EMPTY_RESULTS = ("[]", "{}", "null")
 _LIKENESS_OF_ONE_COMPUTATION = 0.75
@@ -82,6 +83,7 @@ def first_differing_calls(runs: Runs, level_segments: list[Positions], unshared:
     """Find the first major difference, or failing that the first minor one.
 
     The call that ends a passing run, such as a hand-over, comes last: what counts is what the other run goes on to do.
+    So does a lookup without arguments, such as a look at the clock.
     """
     left_rows = {left: row for row, (left, _) in enumerate(level_segments)}
     right_rows = {right: row for row, (_, right) in enumerate(level_segments)}
@@ -94,7 +96,8 @@ def first_differing_calls(runs: Runs, level_segments: list[Positions], unshared:
 
     def order(action: Action) -> tuple[bool, bool, int, int, bool]:
         is_minor = action not in unshared.major
-        return is_minor, action in endings, rows[action], action.position, action not in unshared.counterparts
+        comes_last = action in endings or (action.only_reads and not action.call.arguments)
+        return is_minor, comes_last, rows[action], action.position, action not in unshared.counterparts
 
     first = min(rows, key=order)
     is_left = first in unshared.left

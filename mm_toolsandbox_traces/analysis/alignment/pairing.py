@@ -1,5 +1,8 @@
 """Pair the calls of two runs: those that are the same, and those that take each other's place."""
 
+import re
+from decimal import Decimal
+from itertools import product
 from typing import Any
 
 from ..likeness import call_likeness, is_rewording, near_places
@@ -7,6 +10,9 @@ from .prepared import Action, PreparedRun
 
 ActionPair = tuple[Action, Action]
 """A call of the left run, and one of the right run."""
+
+_VALUE = r"""[^\s"',:()\[\]{}]+(?::\d[^\s"',()\[\]{}]*)?"""  # 12.5, a1-b2 or 2026-04-18T09:45:00
+_NUMBER = r"-?[0-9]+(?:\.[0-9]+)?"
 
 
 def same_calls(left: PreparedRun, right: PreparedRun) -> list[ActionPair]:
@@ -32,6 +38,58 @@ def calls_of_one_tool(left_calls: list[Action], right_calls: list[Action]) -> li
     """Pair each left call with every right call of the same tool that is within reach of it."""
     places = near_places([left.call.name for left in left_calls], [right.call.name for right in right_calls])
     return [(left_calls[left], right_calls[right]) for left, right in places]
+
+
+def calls_with_own_values(same: list[ActionPair], candidates: list[ActionPair]) -> list[ActionPair]:
+    """Pair the calls that differ only where the same call gave each run another value, as a clock or a new id does.
+
+    Each run passed on what it was given, so that is no difference. The results of such calls may be passed on too.
+    """
+    given = _DifferingValues()
+    for pair in same:
+        given.add(pair)
+    pairs = []
+    taken: set[Action] = set()
+    for left, right in candidates:
+        is_comparable = left.has_failed == right.has_failed and left.computed_by == right.computed_by
+        are_own = all(given.were_given(values, (left, right)) for values in unequal_values(left, right))
+        if is_comparable and are_own and taken.isdisjoint((left, right)):
+            pairs.append((left, right))
+            taken.update((left, right))
+            given.add((left, right))
+    return pairs
+
+
+class _DifferingValues:
+    """The values that stand at one place in two results of the same call, and are not equal."""
+
+    def __init__(self) -> None:
+        self._results: set[tuple[str, str]] = set()
+        self._sources: dict[tuple[object, ...], ActionPair] = {}
+
+    def add(self, pair: ActionPair) -> None:
+        left, right = (action.result or "" for action in pair)
+        if left == right or (left, right) in self._results:  # the calls of one piece of code share a result
+            return
+        self._results.add((left, right))
+        left_words, right_words = (re.findall(_VALUE, result) for result in (left, right))
+        for words in zip(left_words, right_words, strict=True) if len(left_words) == len(right_words) else ():
+            if words[0] != words[1]:
+                for values in product(*map(_ways_to_copy, words)):
+                    known = self._sources.setdefault(values, pair)
+                    self._sources[values] = min(known, pair, key=lambda source: source[0].number)
+
+    def were_given(self, values: tuple[Any, Any], before: ActionPair) -> bool:
+        """A later result may only echo a wrong value, so it does not count."""
+        source = self._sources.get((_ways_to_copy(str(values[0]))[0], _ways_to_copy(str(values[1]))[0]))
+        return source is not None and all(given.step < call.step for given, call in zip(source, before, strict=True))
+
+
+def _ways_to_copy(text: str) -> tuple[object, ...]:
+    """A number may be copied in any spelling, or without its fraction."""
+    if re.fullmatch(_NUMBER, text):
+        return Decimal(text), Decimal(text.partition(".")[0])
+    return (text,)
 
 
 def choose_counterparts(candidates: list[ActionPair], level: set[tuple[int | None, int | None]]) -> list[ActionPair]:

@@ -1,11 +1,14 @@
 """Work out what an alignment needs to know of one run: its segments and its calls."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import count
 from typing import NamedTuple
+
+import xxhash
 
 from ...trace.results import error_positions
 from ...trace.trace import Trace
@@ -15,8 +18,10 @@ from ..code_tools import CodeReader, code_of, name_words
 from ..signals import signature
 
 _LOOKUP_WORDS = frozenset(
-    ("calculate", "describe", "fetch", "find", "get", "list", "lookup", "read", "search", "show", "think", "view")
+    ("describe", "fetch", "find", "get", "list", "lookup", "read", "search", "show", "think", "view")
 )
+_COMPUTING_WORDS = frozenset(("calculate", "compute", "conversion", "convert"))
+_ONLY_NUMBERS = r"""\s*(?:-?[\d.]+|\{(?:\s*["']\w+["']: *-?[\d.]+,?)+\s*\})\s*"""  # 7.5 or {'days': 2, 'seconds': 5}
 _CHANGE_WORDS = frozenset(
     ("add", "append", "clear", "create", "delete", "edit", "mark", "remove", "replace", "save", "set", "update")
 )
@@ -49,17 +54,15 @@ class Action:
     """The position of its step in that segment."""
     is_computation: bool = False
     """True for code that calls no tool."""
-    computed_by: tuple[str, ...] = ()
-    """The words of the code's syntax tree, if the code computes an argument or is itself a computation."""
+    computed_by: str | None = None
+    """A hash of the code's syntax tree, if the code computes an argument or is itself a computation."""
+    only_reads: bool = field(init=False)
     is_change: bool = field(init=False)
     """True for a call that works, and is neither a lookup nor a computation."""
 
     def __post_init__(self) -> None:
+        self.only_reads = self.is_computation or is_lookup(self.call.name) or _is_arithmetic(self.call, self.result)
         self.is_change = not (self.has_failed or self.only_reads)
-
-    @property
-    def only_reads(self) -> bool:
-        return self.is_computation or is_lookup(self.call.name)
 
 
 ActionsByKey = dict[Hashable, list[Action]]
@@ -114,7 +117,19 @@ def split_segments(trace: Trace) -> list[Segment]:
 def is_lookup(tool: str) -> bool:
     """Tell whether the name says that the tool changes nothing: `get_list` does, and `add_to_list` does not."""
     words = name_words(tool)
-    return not words.isdisjoint(_LOOKUP_WORDS) and words.isdisjoint(_CHANGE_WORDS)
+    return not words.isdisjoint(_LOOKUP_WORDS | _COMPUTING_WORDS) and words.isdisjoint(_CHANGE_WORDS)
+
+
+def _is_arithmetic(call: Call, result: str | None) -> bool:
+    """Tell whether a call takes only numbers and gives only numbers, none of them an id, and three or more in all."""
+    arguments = call.arguments if isinstance(call.arguments, dict) else {}
+    if not arguments or not all(type(value) in (int, float) for value in arguments.values()):
+        return False
+    if result is None or not re.fullmatch(_ONLY_NUMBERS, result):
+        return False
+    has_id = "id" in name_words(" ".join([*arguments, *re.findall("[A-Za-z]+", result)]))
+    numbers = len(arguments) + max(1, result.count(":"))
+    return numbers >= 3 and not has_id and name_words(call.name).isdisjoint(_CHANGE_WORDS)
 
 
 def _reply_position(segment: Segment) -> int | None:
@@ -154,11 +169,12 @@ def _opened(outer: Action, reader: CodeReader) -> list[Action]:
     if code is None:
         return [outer]
     inner_calls = reader.tool_calls(outer.call)
+    tree = xxhash.xxh3_64_hexdigest(repr(tree_words(code)).encode())
     if not inner_calls:
-        return [replace(outer, is_computation=True, computed_by=tuple(tree_words(code)))]
+        return [replace(outer, is_computation=True, computed_by=tree)]
     actions = []
     for inner in inner_calls:
-        computed_by = tuple(tree_words(code)) if inner.has_computed_arguments else ()
+        computed_by = tree if inner.has_computed_arguments else None
         actions.append(replace(outer, call=Call(inner.name, inner.arguments), computed_by=computed_by))
     return actions
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 from ...loader.sources.terms import terms_of
@@ -38,12 +39,26 @@ def overview(study: Study, document: dict[str, Any], failures: Failures) -> dict
         "failing_tools": [tool for tool, count in errors.most_common() if count],
         "choices": _filter_choices(study, document, errors, failures),
         "bucket_counts": {teacher: Counter(buckets.values()) for teacher, buckets in study.buckets.items()},
-        "caveats": list(caveats(document["models"])),
+        "changed_pairs": _changed_pairs(study, document),
+        "caveats": list(caveats(document)),
         "terms": [(source.name, terms_of(source)) for source in study.sources],
         "labels": LABELS,
         "sizes": SIZES,
         "kinds_of_failure": FAILURES,
     }
+
+
+def _changed_pairs(study: Study, document: dict[str, Any]) -> dict[tuple[str, str], dict[str, str]]:
+    """For each tuned model and scenario that it fixed or broke, choose the two runs that show the change."""
+    pairs = {}
+    for model, compared in document["tuned"].items():
+        for kind, fate in product(("unseen", "trained"), ("fixed", "broken")):
+            for scenario in compared[kind][fate]:
+                runs = {(run.verdict.model, run.verdict.passed): run for run in reversed(study.by_scenario[scenario])}
+                before = runs[compared["base"], fate == "broken"]
+                after = runs[model, fate == "fixed"]
+                pairs[model, scenario] = {"a": run_anchor(before.verdict), "b": run_anchor(after.verdict)}
+    return pairs
 
 
 def _errors_by_tool(tools_by_model: dict[str, dict[str, dict[str, int]]]) -> Counter[str]:
@@ -87,7 +102,7 @@ def _grid_row(study: Study, scenario: str, strata: Iterable[str], failures: Fail
         "facts": facts,
         "task": facts.get("task") or _excerpt(_first_message(runs)),
         "marks": marks,
-        "buckets": {teacher: buckets[scenario] for teacher, buckets in study.buckets.items()},
+        "buckets": {teacher: buckets.get(scenario, "no_data") for teacher, buckets in study.buckets.items()},
         "strata": {stratum: study.strata[scenario].get(stratum, UNKNOWN_STRATUM) for stratum in strata},
     }
 

@@ -105,6 +105,7 @@ def _templates(document: dict[str, Any], pages: dict[str, str]) -> jinja2.Enviro
         "span": formatting.span,
         "short_span": formatting.short_span,
         "p_value": formatting.p_value,
+        "share": formatting.share,
         "size": formatting.size,
     }
     templates.globals |= {

@@ -8,8 +8,10 @@ from ...loader.tables.verdicts import RunKey
 from ...trace.problems import counted
 from ..alignment.align import Alignment
 from ..alignment.difference import Unshared
+from ..alignment.pairing import unequal_values
 from ..alignment.prepared import Action
 from ..compared_runs import ComparedRun
+from ..failures import FAILURES
 from ..formatting import size
 from ..signals import find_loops, signal_labels
 from ..study import Study, alignment_of
@@ -31,7 +33,8 @@ def run_views(study: Study, scenario: str, models: list[str], failures: Failures
     views: dict[RunKey, View] = {}
     for run in runs:
         key = run.verdict.key
-        views[key] = _run_view(run, references[key], study.student, links) | {"failure": failures.get(key)}
+        views[key] = _run_view(run, references[key], study.student, links)
+        views[key] |= {"failure": failures.get(key), "failureMeaning": FAILURES.get(failures.get(key, ""))}
 
     aligned_with_all = set(views)
     if len(runs) > _ALL_PAIRS_UP_TO:
@@ -56,8 +59,23 @@ def _alignment_view(alignment: Alignment) -> View:
     if alignment.difference is not None:
         both = (alignment.marked(alignment.left), alignment.marked(alignment.right))
         view["marked"] = [(step, action and action.number) for step, action in both]
+        left, right = (action for _, action in both)
+        if left and right and alignment.unshared.counterparts.get(left) is right:
+            view["values"] = list(zip(*map(_first_differing_leaves, unequal_values(left, right)), strict=True))
         view["isMinor"] = alignment.difference.is_minor
     return view
+
+
+def _first_differing_leaves(values: tuple[Any, Any]) -> tuple[str, str]:
+    """Go into two lists or objects, down to the first values that differ, and return those as text."""
+    left, right = values
+    if isinstance(left, dict) and isinstance(right, dict) and left.keys() == right.keys():
+        left, right = list(left.values()), [right[key] for key in left]
+    if isinstance(left, list) and isinstance(right, list):
+        for pair in zip(left, right, strict=False):
+            if pair[0] != pair[1]:
+                return _first_differing_leaves(pair)
+    return as_text(values[0]), as_text(values[1])
 
 
 def _unequal_calls(actions: list[Action], unshared: Unshared) -> list[tuple[int, str, int | None]]:

@@ -25,15 +25,15 @@ def catalogue(rows: list[dict[str, Any]], pages: dict[str, str]) -> list[dict[st
 
 
 def searched_texts(runs: list[View]) -> list[tuple[str, str]]:
-    """Return the key of each run that has a trace, with its calls and results as one text.
+    """Return the key of each run, with its calls, its results and the error that it crashed with as one text.
 
     The text of code holds the calls that it makes, so a search finds those too.
     """
-    return [(run["key"], "\n".join(_calls_and_results(run["trace"]))) for run in runs if run["trace"]]
+    return [(run["key"], "\n".join([*_calls_and_results(run["trace"]), run["error"] or ""])) for run in runs]
 
 
-def _calls_and_results(trace: View) -> Iterator[str]:
-    for segment in trace["turns"]:
+def _calls_and_results(trace: View | None) -> Iterator[str]:
+    for segment in trace["turns"] if trace else ():
         for step in segment["steps"]:
             if "calls" not in step:  # a result that follows no step
                 yield step["text"]

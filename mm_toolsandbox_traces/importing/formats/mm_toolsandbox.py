@@ -16,6 +16,8 @@ from ..run_folder import SUMMARY, conversation_files, read_run_folder, without_l
 
 _AGENT_ROLES = ("system", "user", "assistant", "tool")
 _SIMULATOR_ROLES = ("user_system", "user_tool_call", "user_tool_result", "env_event")
+_JUDGE_FAILED = ("Failed to parse", "No response from")
+"""The benchmark stores a failure with such a reason if it cannot read the judge's reply."""
 _LONGEST_NAME = 60
 """A role or a criterion from the data is cut to this many characters, for a message or a column."""
 
@@ -172,7 +174,8 @@ def _add_scores(run: ImportedRun, entry: dict[str, Any], where: str) -> None:
     judgement = scores.judge_result
     if not isinstance(judgement, _Judgement):
         judgement = _Judgement()
-    run.passed = _bool_or_none(judgement.result)
+    is_unread = judgement.criteria_evaluation is None and str(judgement.reasoning).startswith(_JUDGE_FAILED)
+    run.passed = None if is_unread else _bool_or_none(judgement.result)
 
     # After a crash or a failed evaluation, `similarity` is a filler.
     was_evaluated = scores.entity_diff_result is not None or run.passed is not None

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from ...loader.opening import open_source
-from ...loader.records.coercions import unwrap, verdict_for
+from ...loader.records.coercions import unwrap
 from ...loader.records.lines import chat_frames
 from ...loader.tables.corpus import Corpus
 from ...trace.problems import RecordFault
@@ -64,7 +64,9 @@ def _is_message_list(value: Any) -> bool:
 
 def _read_step_file(corpus: Corpus, file: Path, reader: InputReader) -> Iterator[ImportedRun]:
     for run in corpus.runs():
-        yield ImportedRun(run.verdict.scenario, run.verdict.rep, run.verdict.passed, trace=run.trace())
+        yield ImportedRun(
+            run.verdict.scenario, run.verdict.rep, run.verdict.passed, model=run.row["model"], trace=run.trace()
+        )
     reader.problems.extend(replace(problem, file=str(file)) for problem in corpus.problems)
 
 
@@ -99,13 +101,14 @@ def _read_run(record: Any, fallback_name: str, options: ImportOptions, reader: I
     passed = meta.get("pass")
     if labels.reward is not None:
         reward = float(labels.reward)
-        passed = verdict_for(reward, options.pass_at)
+        passed = options.verdict(reward)
 
     return ImportedRun(
         scenario=_first_name(meta.get("scenario"), labels.task_id, labels.id) or fallback_name,
         rep=(meta.get("rep") or 0) if labels.trial is None else labels.trial,
         passed=passed,
         error=str(error) if error else None,
+        model=meta.get("model"),
         trace=trace,
         measures={"reward": reward},
         details={"source_id": None if labels.id is None else str(labels.id)},
@@ -120,4 +123,4 @@ def _first_name(*candidates: object) -> str | None:
     return None
 
 
-FORMAT = ImportFormat(recognises, read, options=("pass_at",))
+FORMAT = ImportFormat(recognises, read, options=("pass_at",), names_models=True)

@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from ...loader.records.coercions import verdict_for
 from ..imported_run import ImportedRun, ImportFormat, ImportOptions, Repetition
 from ..input_files import InputReader, as_type, first_objects, json_files
 
@@ -72,7 +71,7 @@ def _read_run(simulation: _Simulation, info: _Info, options: ImportOptions, read
         scenario=str(simulation.task_id),
         domain=info.environment_info.domain_name or "unknown",
         rep=simulation.trial or 0,
-        passed=verdict_for(reward, options.pass_at),
+        passed=options.verdict(reward),
         error=ending if ending in _CRASHES else None,
         model=info.agent_info.llm,
         trace=reader.read_chat({"messages": messages, "system": info.environment_info.policy}),

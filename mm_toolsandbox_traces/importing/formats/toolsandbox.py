@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from ...loader.records.coercions import verdict_for
 from ..imported_run import ImportedRun, ImportFormat, ImportOptions
 from ..input_files import InputReader, as_type
 from ..run_folder import SUMMARY, conversation_files, read_run_folder, without_logs
@@ -33,7 +32,7 @@ def read(path: Path, options: ImportOptions, reader: InputReader) -> Iterator[Im
         run.measures["similarity"] = scores.similarity
         run.measures["milestone_similarity"] = scores.milestone_similarity
         run.measures["minefield_similarity"] = scores.minefield_similarity
-        run.passed = verdict_for(scores.similarity, options.pass_at)
+        run.passed = None if run.error else options.verdict(scores.similarity)
 
     def add_dialogue(run: ImportedRun, conversation: Any) -> None:
         messages = as_type(conversation, list[dict[str, Any]])

@@ -15,7 +15,7 @@ from ...folders.files import file_state
 from ...trace.problems import UsageError, warn
 from ...trace.turns import NO_FILE
 from ..cache import cache_root
-from ..sources.configs import TABLE_CONFIGS
+from ..sources.configs import ALL_TABLES
 from ..splits import each_split
 from .fileless import HAS_NO_FILE, FilelessImages
 from .folders import ImageFolders
@@ -42,7 +42,7 @@ def attach_images(
 
 def has_images(config: str) -> bool:
     """Tell whether the rows of a config name images."""
-    return config not in (*TABLE_CONFIGS, "calls")
+    return config not in ALL_TABLES or config == "steps"
 
 
 def attach(dataset: Any, image_files: ImageFiles | None) -> Any:

@@ -71,11 +71,11 @@ def unwrap(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-def verdict_for(score: float | None, pass_at: float = 1.0) -> bool | None:
-    """Return whether the score is a pass, or None if there is no score. NaN is no score."""
-    if score is None or score != score:
+def verdict_for(score: float | None, pass_at: float | None = None) -> bool | None:
+    """Return whether the score is a pass. NaN has no verdict, and nor has a score between 0 and 1 without `pass_at`."""
+    if score is None or score != score or (pass_at is None and 0 < score < 1):
         return None
-    return score >= pass_at
+    return score >= (1 if pass_at is None else pass_at)
 
 
 def coerce_fields(record: dict[str, Any], warnings: list[Finding]) -> dict[str, Any]:

@@ -13,6 +13,8 @@ from .source import GRAINS, Grain, Source
 TABLES = ("scenarios", "runs", "results", "buckets")
 TABLE_CONFIGS = ("index", *TABLES)
 STEP_TABLES = ("steps", "calls")
+OUTCOMES = "outcomes"
+ALL_TABLES = (*TABLE_CONFIGS, *STEP_TABLES, OUTCOMES)
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,14 @@ class Part:
 def config_names(source: Source) -> list[str]:
     """Return the name of every config that the source offers."""
     if source.is_lone_file:
-        return [*GRAINS, *STEP_TABLES]
+        return [*GRAINS, *STEP_TABLES, OUTCOMES]
     names = []
     if source.traces["full"]:
         names.append("full")
     names.append("per_step")
     names += [f"full_{model}" for model in sorted(source.traces["full"])]
     names += [f"per_step_{model}" for model in source.models]
-    return [*names, *TABLE_CONFIGS, *STEP_TABLES]
+    return [*names, *ALL_TABLES]
 
 
 def resolve_config(source: Source, name: str) -> str:
@@ -83,7 +85,7 @@ def likely_students(models: Sequence[str]) -> list[str]:
 def resolve_trace_config(source: Source, name: str) -> str:
     """Return the config's full name, and raise `UsageError` if it is a table."""
     name = resolve_config(source, name)
-    if name in (*TABLE_CONFIGS, *STEP_TABLES):
+    if name in ALL_TABLES:
         raise UsageError(f"{name!r} is a table, not traces. Use a config that starts with full or per_step.")
     return name
 

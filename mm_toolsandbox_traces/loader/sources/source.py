@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Literal
 
 from ...folders.files import File, LocalFile
-from ...folders.stamp import STAMP_NAME, Stamp, parse_stamp
+from ...folders.stamp import STAMP_NAME, ImportedModel, Stamp, imported_models, parse_stamp
 from ...trace.problems import TraceError, UsageError
 from .dataset import SavedDataset
 from .origin import Origin, absolute
@@ -72,6 +73,16 @@ class Source:
     def stamped_student(self) -> str | None:
         """The student that a build was made with."""
         return self.stamp.details.get("student") if self.stamp else None
+
+    @cached_property
+    def imported(self) -> dict[str, ImportedModel]:
+        """What `import` noted of each model."""
+        return imported_models(self.stamp, self.label)
+
+    @property
+    def tuned(self) -> list[str]:
+        """The models that were trained on an export. They are neither the student nor teachers."""
+        return [model for model, noted in self.imported.items() if noted.stages]
 
     @property
     def name(self) -> str:

@@ -1,8 +1,10 @@
 """The card's rule: how steadily a model passes a scenario, and the bucket of a teacher against the student."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from statistics import median_high
 
 from ...trace import qwen35
+from ..records.entries import Buckets
 from .table import Table
 from .verdicts import Verdict
 
@@ -13,20 +15,22 @@ _COLUMNS = ("scenario", "teacher", "student", "bucket", "teacher_status", "stude
 _BUCKETS_OF_STABLE_TEACHER = {"fail": "1", "stable": "2", "unstable": "3"}  # by the student's status
 
 
-def statuses(verdicts: Iterable[Verdict]) -> Statuses:
-    """Return the status of each model on each scenario.
+def statuses(verdicts: Iterable[Verdict], tuned: Collection[str] = ()) -> Statuses:
+    """Return the status of each model on each scenario. One that only tuned models ran is theirs alone.
 
-    A model's expected repetitions are the most that it has on any scenario. Unjudged runs do not count.
+    A model's expected repetitions are the median over the scenarios that it ran. Unjudged runs do not count.
     """
     marks: dict[str, dict[str, list[bool]]] = {}
     for verdict in verdicts:
         passes = marks.setdefault(verdict.model, {}).setdefault(verdict.scenario, [])
         if verdict.passed is not None:
             passes.append(verdict.passed)
-    scenarios = sorted({scenario for by_scenario in marks.values() for scenario in by_scenario})
+    shared = {scenario for model, by_scenario in marks.items() if model not in tuned for scenario in by_scenario}
+
     result = {}
     for model, by_scenario in sorted(marks.items()):
-        expected = max(map(len, by_scenario.values()))
+        expected = median_high([len(passes) for passes in by_scenario.values() if passes] or [0])
+        scenarios = sorted(shared.union(by_scenario))
         result[model] = {scenario: _status(by_scenario.get(scenario, []), expected) for scenario in scenarios}
     return result
 
@@ -41,14 +45,14 @@ def bucket(teacher: str, student: str) -> str:
     return "other" if student == "fail" else "4"
 
 
-def buckets_by_teacher(found: Statuses, student: str | None) -> dict[str, dict[str, str]]:
+def buckets_by_teacher(found: Statuses, student: str | None, tuned: Collection[str]) -> Buckets:
     """Return each teacher's bucket for each scenario. Without a student there are none."""
     if student is None:
         return {}
     return {
         teacher: {scenario: bucket(status, found[student][scenario]) for scenario, status in by_scenario.items()}
         for teacher, by_scenario in found.items()
-        if teacher != student
+        if teacher != student and teacher not in tuned
     }
 
 
@@ -59,7 +63,7 @@ def no_student_message(models: Sequence[str]) -> str:
     )
 
 
-def bucket_table(found: Statuses, student: str | None, reasons: Mapping[str, str]) -> Table:
+def bucket_table(found: Statuses, student: str | None, buckets: Buckets, reasons: Mapping[str, str]) -> Table:
     """Return a table with a row for each teacher and scenario. `reasons` are by scenario."""
     types = dict.fromkeys(_COLUMNS, str)
     if student is None:
@@ -74,7 +78,7 @@ def bucket_table(found: Statuses, student: str | None, reasons: Mapping[str, str
             "student_status": found[student][scenario],
             "reason": reasons.get(scenario),
         }
-        for teacher, by_scenario in buckets_by_teacher(found, student).items()
+        for teacher, by_scenario in buckets.items()
         for scenario, name in by_scenario.items()
     ]
     return Table.of(rows, types)

@@ -16,7 +16,6 @@ from ..records.entries import Buckets, Entry, accept, check_on_error, duplicate_
 from ..records.shards import Shard
 from ..sources.configs import Part, config_parts, resolve_trace_config, run_parts
 from ..sources.source import Source, SourceLike
-from .buckets import buckets_by_teacher
 from .index import Index
 from .runs import Run, with_runs
 from .verdicts import Verdict, bears_on_verdicts
@@ -106,8 +105,7 @@ def buckets_against(student: str | None, source: Source) -> Buckets | None:
     if student is None:
         return None
     corpus = Corpus(source.whole or source, "skip", student)
-    index = (corpus.origin or corpus).index
-    return buckets_by_teacher(index.statuses, index.student)
+    return (corpus.origin or corpus).index.buckets
 
 
 def read_traces(

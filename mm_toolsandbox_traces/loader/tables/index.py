@@ -6,6 +6,7 @@ from functools import cached_property
 from ...trace import qwen35
 from ...trace.jsontext import loads
 from ...trace.problems import Problem, RecordFault, counted
+from ..records.entries import Buckets
 from ..sources.configs import choose_student
 from ..sources.source import Source
 from .arrow import read_parquet
@@ -15,7 +16,7 @@ from .joins import Join, join
 from .reasons import read_reasons
 from .strata import STRATA, Strata, add_strata, fact_columns, parse_strata
 from .table import Table
-from .verdicts import Verdict, distinct, row_error
+from .verdicts import Verdict, distinct, may_lack_record, row_error
 
 REASONS_FILE = "index/buckets.md"
 _RUN_COLUMNS = {"id": str, "scenario": str, "model": str, "rep": int, "pass": bool}
@@ -51,8 +52,8 @@ class Index:
         """Return `scenarios`, `runs`, `results` or `buckets`. A table that the source lacks is derived."""
         if name == "buckets":
             if self.student is None:
-                self.problems.append(Problem("warning", no_student_message(list(self.statuses))))
-            return bucket_table(self.statuses, self.student, self._reasons_on(self.student))
+                self.problems.append(Problem("warning", no_student_message(self.untuned_models)))
+            return bucket_table(self.statuses, self.student, self.buckets, self._reasons_on(self.student))
         if name == "scenarios":
             table = self.published(name) or self._derived_scenarios()
             return add_strata(table, self._strata(table))
@@ -72,17 +73,18 @@ class Index:
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
-        """The records' own verdicts, and a failure for each row of `runs` with an error and no record."""
+        """The records' own verdicts, and those of the rows of `runs` whose run crashed or is marked as absent."""
         runs = self.published("runs")
-        if runs is None or not any(map(row_error, runs.rows)):
+        if runs is None or not any(map(may_lack_record, runs.rows)):
             return self.recorded
         joined = join(runs, self.recorded)
         self.problems += joined.warnings
-        crashed = [
-            Verdict(*key, passed=False, error=row_error(runs.rows[number]), file=runs.file, line=runs.line(number))
-            for key, number in joined.crashes.items()
-        ]
-        return self.recorded + crashed
+        unrecorded = []
+        for key, number in joined.unrecorded.items():
+            row = runs.rows[number]
+            passed = runs.key_cell(row, "pass") is True
+            unrecorded.append(Verdict(*key, passed, row_error(row), runs.file, runs.line(number)))
+        return self.recorded + unrecorded
 
     def join(self, table: Table) -> Join:
         """Match the rows of `runs` or `results` with the runs."""
@@ -94,17 +96,25 @@ class Index:
 
     @cached_property
     def statuses(self) -> Statuses:
-        return statuses(self.verdicts)
+        return statuses(self.verdicts, self.source.tuned)
+
+    @property
+    def untuned_models(self) -> list[str]:
+        return [model for model in self.statuses if model not in self.source.tuned]
+
+    @cached_property
+    def buckets(self) -> Buckets:
+        return buckets_by_teacher(self.statuses, self.student, self.source.tuned)
 
     @cached_property
     def student(self) -> str | None:
         """The student that was asked for, else the one that a build was made with, else the default."""
-        return choose_student(list(self.statuses), self._student, self.source.label)
+        return choose_student(self.untuned_models, self._student, self.source.label)
 
     @cached_property
     def own_student(self) -> str | None:
         """The student that the source's own files are about, whoever is being compared now."""
-        models = list(self.statuses)
+        models = self.untuned_models
         name = qwen35.FAMILY if qwen35.FAMILY in models else None
         return choose_student(models, name, self.source.label) or self.student
 
@@ -164,12 +174,12 @@ class Index:
     def _derived_scenarios(self) -> Table:
         """Make the table `scenarios` from the verdicts: each model's status, and each teacher's bucket."""
         columns = {f"{model}_status": by_scenario for model, by_scenario in self.statuses.items()}
-        for teacher, by_scenario in buckets_by_teacher(self.statuses, self.student).items():
+        for teacher, by_scenario in self.buckets.items():
             columns[f"bucket_vs_{teacher}"] = by_scenario
-        scenarios = next(iter(self.statuses.values()), ())  # every model has a status on all of them
+        scenarios = sorted({verdict.scenario for verdict in self.verdicts})
         rows = []
         for scenario in scenarios:
-            cells = {name: by_scenario[scenario] for name, by_scenario in columns.items()}
+            cells = {name: by_scenario.get(scenario) for name, by_scenario in columns.items()}
             rows.append({"scenario": scenario, **cells})
         return Table.of(rows, {"scenario": str})
 

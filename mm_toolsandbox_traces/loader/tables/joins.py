@@ -14,7 +14,7 @@ from typing import Any
 from ...trace.problems import Problem, counted
 from .cells import read_cell
 from .table import RUN_ID_SPELLINGS, Table
-from .verdicts import RunKey, Verdict, row_error, run_name
+from .verdicts import ABSENT, RunKey, Verdict, may_lack_record, row_error, run_name
 
 _LETTERS_OR_DIGITS = r"[^\W\d_]+|\d+"  # qwen, 3, 5, 9 and b in qwen3.5-9b
 
@@ -25,8 +25,8 @@ class Join:
 
     rows: dict[RunKey, int] = field(default_factory=dict)
     """The number of each run's row."""
-    crashes: dict[RunKey, int] = field(default_factory=dict)
-    """The number of the row of each run that has an error and no record."""
+    unrecorded: dict[RunKey, int] = field(default_factory=dict)
+    """The number of the row of each run that has no record, because it crashed or is marked as absent."""
     warnings: list[Problem] = field(default_factory=list)
 
 
@@ -64,10 +64,10 @@ def join(table: Table, records: Sequence[Verdict], crashed: Collection[RunKey] =
             message += f", so the rows of {model} are not shown beside its runs. Bring the table up to date."
             warn(message, at, f"rows of {model}")
             if recorded:  # or else the name may be another spelling of a model that has records
-                found.crashes |= _crashes_by_count(table, rows, recorded)
+                found.unrecorded |= _crashes_by_count(table, rows, recorded)
         else:
             found.rows |= rows
-            found.crashes |= {key: number for key, number in rows.items() if key not in recorded}
+            found.unrecorded |= {key: number for key, number in rows.items() if key not in recorded}
     return found
 
 
@@ -77,7 +77,7 @@ def _crashes_by_count(table: Table, rows: Mapping[RunKey, int], recorded: Collec
     crashes: dict[RunKey, int] = {}
     for key, number in rows.items():
         row = table.rows[number]
-        if spare[key.scenario] and row_error(row) and _cell(table, row, "pass") is not True:
+        if spare[key.scenario] and may_lack_record(row) and not (row_error(row) and _cell(table, row, "pass")):
             spare[key.scenario] -= 1
             keys = (key._replace(rep=rep) for rep in count())
             crashes[next(free for free in keys if free not in recorded and free not in crashes)] = number
@@ -94,7 +94,7 @@ def _first_disagreement(
         if key in recorded:
             if None not in (passed, recorded[key].passed) and passed != recorded[key].passed:
                 return f"The record of {run_name(key)} has another verdict", number
-        elif passed is True or not (row_error(row) or key in crashed):
+        elif row.get(ABSENT) is not True and (passed is True or not (row_error(row) or key in crashed)):
             return f"There is no record of {run_name(key)}", number
     lists_only_crashes = rows.keys().isdisjoint(recorded)
     unlisted = [key for key in recorded if key not in rows]

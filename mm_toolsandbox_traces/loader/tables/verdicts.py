@@ -9,6 +9,8 @@ from ..records.schema import check
 from .cells import NO_VALUE, read_cell
 from .table import KEY_SPELLINGS, Table
 
+ABSENT = "record_is_absent"
+"""The column in which an import marks a run that has a verdict, and no conversation."""
 _NO_ERROR = {*NO_VALUE, "", "false", "0", "0.0"}
 
 
@@ -80,6 +82,10 @@ def _row_verdict(table: Table, number: int) -> Verdict | Problem:
     if error and passed is None:
         passed = False
     return Verdict(values["scenario"], values["model"], int(values["rep"]), passed, error, table.file, line)
+
+
+def may_lack_record(row: Mapping[str, Any]) -> bool:
+    return row.get(ABSENT) is True or row_error(row) is not None
 
 
 def row_error(row: Mapping[str, Any]) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...loader.records.entries import Buckets
 from ...loader.sources.configs import pick
-from ...loader.tables.buckets import buckets_by_teacher, no_student_message
+from ...loader.tables.buckets import no_student_message
 from ...loader.tables.corpus import Corpus
 from ...trace.problems import UsageError
 
@@ -40,8 +40,8 @@ def _buckets_of(corpus: Corpus) -> Buckets:
         )
     index = corpus.index
     if index.student is None:
-        raise UsageError(no_student_message(list(index.statuses)))
-    return buckets_by_teacher(index.statuses, index.student)
+        raise UsageError(no_student_message(index.untuned_models))
+    return index.buckets
 
 
 def _stated(corpus: Corpus) -> Buckets:

@@ -56,8 +56,8 @@ class SelectionCounts:
         if first_unlisted and not has_call:
             raise UsageError(
                 f"No call is left, because the prompts do not list the tools that are called: {first_unlisted}. "
-                "Put the tools' definitions into each record's `tools`, for example with "
-                'rows.map(lambda row: {"tools": json.dumps(definitions)}), and give those rows as the source. '
+                "Import the runs with --tool-definitions FILE, or put the tools into each record, as in "
+                'rows.map(lambda row: {"tools": json.dumps(definitions)}). '
                 "If the model will be served without any tools, add --tools none."
             )
 

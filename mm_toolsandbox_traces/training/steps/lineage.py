@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ...folders.files import write_whole
-from ...folders.stamp import STAMP_NAME, parse_stamp
+from ...folders.stamp import STAMP_NAME, Training, parse_stamp
 from ...trace.jsontext import loads
 from ...trace.problems import RecordFault, TraceError, UsageError
 from ...trace.turns import split_step_id
@@ -31,7 +31,7 @@ class HeldOutRun(msgspec.Struct):
     tool_digests: dict[str, str] = {}
 
 
-class ExportRecord(msgspec.Struct, kw_only=True):
+class ExportRecord(Training, msgspec.Struct, kw_only=True):
     """What an export trains on, and all that is needed to find its held-out steps again."""
 
     options: dict[str, Any] = {}
@@ -41,18 +41,10 @@ class ExportRecord(msgspec.Struct, kw_only=True):
     image_dir: str | None = None
     scenario_dir: str | None = None
     """Both are absolute paths."""
-    trained_scenarios: list[str] | None = None
-    """None stands for all that are not held out."""
-    holdout_scenarios: list[str] = []
     runs: list[HeldOutRun] = []
     held_out_steps: int | None = None
     in_own_layout: list[str] = []
     """The runs that an export of release 0.3.0 holds as they are, though it has a harness."""
-
-    def trains_on(self, scenario: str) -> bool:
-        if self.trained_scenarios is None:
-            return scenario not in self.holdout_scenarios
-        return scenario in self.trained_scenarios
 
 
 class _StageManifest(msgspec.Struct):

@@ -80,6 +80,8 @@ class Plan:
     """The held-out scenarios."""
     thinks: bool = False
     """Whether thinking is on, so that a step needs reasoning to have loss."""
+    is_logged_in: bool = False
+    """Whether the runs were made with the benchmark's `auto_login`."""
     choices: Sequence[str] = ()
     """What was chosen for the user, in words."""
     superseded: Mapping[Place, str] = field(default_factory=dict)
@@ -243,6 +245,7 @@ def make_plan(source: Source, asked: Options, *, needs_images: bool = False) -> 
         selection=selection,
         holdout=held_out_scenarios(corpus, options),
         thinks=thinks(options, survey),
+        is_logged_in=survey.is_logged_in,
         choices=describe_choices(options, survey),
         superseded=superseded_runs(corpus, selection.file_models, selection),
     )

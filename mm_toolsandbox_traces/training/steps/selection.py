@@ -123,6 +123,7 @@ def chosen_models(corpus: Corpus, options: Options) -> list[str]:
         return known
     if source.is_lone_file and len(known) < 2:  # rows of one model are the user's own choice
         return known
+    known = [model for model in known if model not in (corpus.origin or corpus).source.tuned]
     student = choose_student(known, corpus.named_student, source.label)
     if student is None and likely_students(known):
         raise NoTeachers(
@@ -130,10 +131,10 @@ def chosen_models(corpus: Corpus, options: Options) -> list[str]:
             "with --student (student=), which makes all the others teachers. Or name the teachers' configs, such as "
             "full_MODEL."
         )
-    if known == [student]:
+    if set(known) <= {student}:
         raise NoTeachers(
             f"No step is left: a set holds the teachers' runs, and {source.label} has only those of the student, "
-            f"{student}. To train on them, name the config `full`."
+            "tuned or not. To train on them, name the config `full`."
         )
     return [model for model in known if model != student]
 

@@ -23,6 +23,8 @@ class Survey:
     """Whether any run was made by MM-ToolSandbox."""
     has_judge: bool = False
     """Whether any run was made by a benchmark, so that one without a verdict may well have failed."""
+    is_logged_in: bool = False
+    """Whether a system prompt shows that the benchmark ran with `auto_login`."""
     steps: Counter[str] = field(default_factory=Counter)
     steps_with_reasoning: Counter[str] = field(default_factory=Counter)
     """Both are by model."""
@@ -42,6 +44,7 @@ def survey_of(corpus: Corpus, models: Collection[str]) -> Survey:
         trace = run.trace(tools="[]")
         survey.is_of_benchmark = survey.is_of_benchmark or _is_of_benchmark(trace, run.row["tools"])
         survey.has_judge |= bool(survey.is_of_benchmark or trace.meta["sandbox_commit"] or UNJUDGED in trace.extra)
+        survey.is_logged_in |= "already logged in" in trace.system.lower()
         steps = [step for number, step in enumerate(trace.steps) if run.has_step(number)]
         survey.steps.update(model for _ in steps)
         survey.steps_with_reasoning.update(model for step in steps if step.reasoning)

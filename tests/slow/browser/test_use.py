@@ -107,7 +107,7 @@ def test_calls_are_compared_in_order_and_long_results_unfold_exactly(page, tmp_p
     student = record(passed=False, image=["gone.png"], conversations=turns(same[0], ("function_call", call(y=2, x=1))))
     index = mmts.report(write_dataset(tmp_path / "source", [teacher, student]), out=tmp_path / "report")
     page.goto((index.parent / "scenarios/s1.html").as_uri())
-    expect(page.locator("#difference")).to_contain_text("step 1 of A, B makes no such call")
+    expect(page.locator("#difference")).to_contain_text("step 1 of A, step 0 of B (no such call)")
     expect(page.locator("figure")).to_have_text("Image not availableimage 1 gone.png")
     whole = page.locator("#a0 .fold > .text")
     expect(whole).to_be_hidden()

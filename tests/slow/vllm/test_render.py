@@ -16,11 +16,12 @@ from vllm.multimodal.image import convert_image_mode
 
 import mm_toolsandbox_traces as mmts
 from tests import benchmark
-from tests.invented import record, turns, write_dataset
+from tests.invented import read_jsonl, record, turns, write_dataset
 from tests.scoring.server import Server
 from tests.slow.loopback import free_port, wait_until_healthy
 from tests.slow.served import spans_with_loss
 from tests.slow.tiny import qwen_template, qwen_vocabulary, write_tiny_qwen
+from tests.stand_in_agent import request_of_agent
 
 pytestmark = pytest.mark.filterwarnings("ignore::mm_toolsandbox_traces.TraceWarning")
 
@@ -177,3 +178,27 @@ def test_vllm_takes_the_command_that_serves_an_adapter(tmp_path):
     arguments = [sys.executable, "-c", script, *shlex.split(command)[1:], "--max-lora-rank", "32"]
     printed = subprocess.check_output(arguments, env=os.environ | {"VLLM_TARGET_DEVICE": "cpu"}, text=True)
     assert printed.splitlines()[-1] == "True ['base'] student ADAPTER"
+
+
+@pytest.mark.parametrize(
+    ("config", "ending"), [("full", "<think>\n\n</think>\n\n"), ("full_kimi", "assistant\n<think>\n")]
+)
+def test_the_written_agent_gets_the_thinking_mode_that_was_trained(render, model, tmp_path, config, ending):
+    mmts.export(mmts.SAMPLE, config, to="trl", out=tmp_path)
+    assert AutoProcessor.from_pretrained(model).decode(render(request_of_agent(tmp_path))).endswith(ending)
+
+
+def test_toolsandboxs_real_requests_have_our_tokens(render, real, tmp_path):
+    folder = real / "toolsandbox-requests"
+    options = {"model": "m", "pass_at": 0.8, "tool_definitions": folder / "tools.json"}
+    source = mmts.import_runs(folder / "run", out=tmp_path / "runs", **options).out
+    with Server() as server:
+        mmts.replay(source, url=server.url, model="m", out=tmp_path / "replies", all_runs=True, skip="none")
+    ours = {tuple(render(body)) for body in server.requests}
+    sent = [line for line in read_jsonl(folder / "requests.jsonl") if line["scenario"] != "get_wifi"]  # it crashed
+    differing = [line["body"]["messages"] for line in sent if tuple(render(line["body"])) not in ours]
+    assert (len(sent), len(differing)) == (44, 3)
+    for messages in differing:  # ToolSandbox sent the results of a failed batch in another order than its calls
+        calls = [call["id"] for message in messages for call in message.get("tool_calls") or ()]
+        results = [message["tool_call_id"] for message in messages if message["role"] == "tool"]
+        assert results != calls and sorted(results) == sorted(calls)

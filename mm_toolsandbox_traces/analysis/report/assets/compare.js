@@ -27,7 +27,7 @@ function compare({ a, b }) {
     }
     if (!alignment.marked) return { unequal };
     const [step, call] = inSides(alignment.marked)[n];
-    return { unequal, marked: { step: steps[n][step], call: calls[n][call] } };
+    return { unequal, marked: { step: steps[n][step], call: calls[n][call], values: alignment.values?.length && inSides(alignment.values)[n] } };
   }
 
   return {

@@ -17,7 +17,7 @@ function differenceLine(columns, comparison) {
     const name = side.toUpperCase();
     if (!step) return `${name} makes no such call`;
     const anchor = Object.assign(make("a", `step ${step.number} of ${name}`), { href: link(side + step.number) });
-    return [anchor, !call && " (no call)"];
+    return [anchor, !call && " (no such call)"];
   });
   const tags = [make("span.tag", "heuristic"), comparison.isMinor && [" ", make("span.tag", "minor")]];
   return make("span", make("strong", "≠ First differing call"), ": ", a, ", ", b, " ", tags);
@@ -26,6 +26,8 @@ function differenceLine(columns, comparison) {
 function markedCall(column) {
   const { step, call } = column.marked;
   const result = call && step.results[step.calls.indexOf(call)];
-  const instead = step?.text ? part("says", "says", folded(step.text, FOLD.reasoning)) : make("p.muted", "No such call.");
+  const lastCalls = step?.calls.map(({ name }) => name).join(", ");
+  const nothing = make("p.muted", lastCalls ? `No such call. Its step ${step.number} calls ${lastCalls}.` : "No such call.");
+  const instead = step?.text ? part("says", "says", folded(step.text, FOLD.reasoning)) : nothing;
   return make(`div.marked.${column.side}`, sideName(column), call ? callPart(call, column) : instead, result && resultPart(result));
 }

@@ -60,7 +60,8 @@ function match(number, { text = "", bucket, teacher, model, failure, signal, too
 // The scenario's page, with the filter, the run that it found and a run of its teacher.
 function linkTo({ scenario, teachers, runs }, filter, run) {
   run ??= runs && preferred(runs, (each) => each.side === "b", (each) => teachers.includes(each.model), (each) => each.outcome === "fail");
-  const taught = scenario.runs.filter((each) => teachers.includes(each.model) && each !== run);
+  const needsItsReference = filter.failure && run?.failure; // the kind came from that run, whoever the teacher is
+  const taught = needsItsReference ? [] : scenario.runs.filter((each) => teachers.includes(each.model) && each !== run);
   const parts = { a: preferred(taught, (each) => each.outcome === "pass")?.key };
   if (run) {
     const side = sideOfFound(run, filter, teachers);

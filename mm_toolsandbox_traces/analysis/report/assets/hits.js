@@ -6,18 +6,36 @@ const PATTERN = phrasePattern(FILTER.text);
 
 const holdsPhrase = (text) => PATTERN !== null && holds(unescaped(text), PATTERN);
 
-function isCallHit(call, result) {
-  const text = [call.name, ...call.arguments.map(([name, value]) => `${name} ${value}`)].join("\n");
-  return (
-    holdsPhrase(text) ||
-    [call.name, ...call.codeCalls].includes(FILTER.tool) ||
-    (FILTER.error_in === call.name && Boolean(result?.isError)) ||
-    (FILTER.signal === "unknown tool" && call.isUnknown) ||
-    (FILTER.signal === "unparsable arguments" && call.isBroken)
-  );
+// The filters that a call meets, and those that its result meets, by their names.
+function filtersMet(call, result) {
+  const met = (tests) => Object.keys(tests).filter((name) => tests[name]);
+  const ofCall = call && {
+    text: holdsPhrase([call.name, ...call.arguments.map(([name, value]) => `${name} ${value}`)].join("\n")),
+    tool: [call.name, ...call.codeCalls].includes(FILTER.tool),
+    error: FILTER.error_in === call.name && result?.isError,
+    signal: (FILTER.signal === "unknown tool" && call.isUnknown) || (FILTER.signal === "unparsable arguments" && call.isBroken),
+  };
+  const ofResult = result && { text: holdsPhrase(result.text), signal: FILTER.signal === "tool error" && result.isError };
+  return [met(ofCall ?? {}), met(ofResult ?? {})];
 }
 
-const isResultHit = ({ text, isError }) => holdsPhrase(text) || (FILTER.signal === "tool error" && Boolean(isError));
+// Gives the test for a call and its result. They are hits if no others in the run meet more filters. The phrase breaks a tie.
+function hitFinder(run) {
+  const weight = (met) => new Set(met.flat()).size + 0.5 * met.flat().includes("text");
+  const exchanges = (run.trace?.turns ?? []).flatMap((turn) => turn.steps).flatMap(exchangesOf);
+  const most = exchanges.reduce((best, exchange) => Math.max(best, weight(filtersMet(...exchange))), 0);
+  return (call, result) => {
+    const met = filtersMet(call, result);
+    return met.map((names) => names.length > 0 && weight(met) === most);
+  };
+}
+
+// Each call of a step with its result. Either may be missing.
+function exchangesOf(step) {
+  if (!step.calls) return [[undefined, step]];
+  return Array.from({ length: Math.max(step.calls.length, step.results.length) }, (_, n) => [step.calls[n], step.results[n]]);
+}
+
 const isLoopHit = () => FILTER.signal === "loop" || FILTER.failure === "loop";
 
 function isStepHit(step, run) {

@@ -69,6 +69,16 @@ function jumpTo(target) {
   target.focus({ preventScroll: true });
 }
 
+// A kind of failure narrows the filter that is set, and does not replace it.
+function addToFilter(event) {
+  event.preventDefault();
+  event.stopPropagation();
+  const added = Object.fromEntries(new URLSearchParams(event.currentTarget.getAttribute("href").slice(1)));
+  const { model, failure, ...kept } = chosen();
+  location.hash = new URLSearchParams({ ...kept, ...added });
+  followAddress(true);
+}
+
 function followSectionLink(event) {
   const filter = chosen();
   if (!Object.keys(filter).length) return;
@@ -85,6 +95,7 @@ form.addEventListener("reset", (event) => {
   filterAndRemember();
 });
 for (const link of document.querySelectorAll("nav a")) link.addEventListener("click", followSectionLink);
+for (const link of document.querySelectorAll("#failures a")) link.addEventListener("click", addToFilter);
 addEventListener("hashchange", () => followAddress(true));
 addEventListener("click", (event) => {
   const isShownAlready = event.target.closest("main a")?.getAttribute("href") === location.hash;

@@ -4,15 +4,21 @@
 // What may stand between two words. So `"cabin": "business"` also finds `cabin="business"`, and the page's spelling.
 const GAP = /[\s"'\\:=,(){}[\]]+/;
 
-// Null for an empty phrase.
+// In a result that is stored as JSON, a line break or a tab is written with a backslash.
+const GAP_IN_TEXT = String.raw`(?:\\[nrt]|[\s"'\\:=,(){}[\]])+`;
+
+// Null for an empty phrase. A word beside a quote or a bracket is whole, so `5}` does not find 533.
 function phrasePattern(text = "") {
   const phrase = text.trim();
   if (!phrase) return null;
-  const words = phrase.split(GAP).filter(Boolean);
-  const literal = (word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-  return new RegExp(words.length ? words.map(literal).join(GAP.source) : literal(phrase), "gi");
+  const pieces = phrase.split(GAP);
+  const words = pieces.filter(Boolean).map(literal);
+  if (!words.length) return new RegExp(literal(phrase), "gi");
+  const [start, end] = [pieces[0] ? "" : String.raw`(?<!\w)`, pieces.at(-1) ? "" : String.raw`(?!\w|\.\d)`];
+  return new RegExp(start + words.join(GAP_IN_TEXT) + end, "gi");
 }
 
+const literal = (word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 const holds = (text, pattern) => text.search(pattern) >= 0;
 
 // A result is often JSON, in which "café" may be written with an escape.

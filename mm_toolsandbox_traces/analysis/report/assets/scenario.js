@@ -43,13 +43,13 @@ function followAddress() {
   const sideOfHit = sides.find((side) => pair[side] === named(wanted.get("found")));
   if (notes.length) scrollTo(0, 0);
   else if (card) reveal(card);
-  else if (sideOfHit) goToHit(hits.find((hit) => hit.closest(`.column.${sideOfHit}`)));
+  else if (sideOfHit) goToHit(preferred(hits.filter((hit) => hit.closest(`.${sideOfHit}`)), (hit) => phraseRanges(hit).length));
 }
 
 function show(chosen) {
   pair = chosen;
   keepingFolds(draw, isPressed("unfold"));
-  hits = all("#turns .hit");
+  hits = all("#verdicts .hit, #turns .hit");
   highlightPhrase(hits);
   Object.assign(byId("next-hit"), { hidden: !hits.length, textContent: `Next hit (${hits.length})` });
 }
@@ -57,7 +57,7 @@ function show(chosen) {
 function draw() {
   const comparison = compare(pair);
   const link = (step) => address(pair, step);
-  const columns = sides.map((side) => ({ side, run: pair[side], link, ...comparison?.[side] }));
+  const columns = sides.map((side) => ({ side, run: pair[side], link, areHits: hitFinder(pair[side]), ...comparison?.[side] }));
   const turns = comparison?.turns ?? inOrder(columns.map(({ run }) => run));
   sides.forEach(drawPicker);
   byId("verdicts").replaceChildren(...columns.map(verdictCard));

@@ -1,4 +1,4 @@
-// Draws runs. A `column` is one side of the page: { side, run, link }, and what `compare` gives for it.
+// Draws runs. A `column` is one side of the page: { side, run, link, areHits }, and what `compare` gives for it.
 "use strict";
 
 const OUTCOMES = { pass: "✓ pass", fail: "✗ fail", unjudged: "? no verdict" };
@@ -29,7 +29,8 @@ function verdictCard(column) {
     sideName(column),
     make("p.summary", make("strong.outcome", OUTCOMES[run.outcome]), make("span.muted", run.size ?? "no trace"), failure, signals),
     reason ? part("reason", label, folded(reason, FOLD.prose)) : make("p.muted", "The source gives no reason from the judge."),
-    run.error && part("reason", "crashed", folded(run.error, FOLD.prose)),
+    run.failure && failureLine(column),
+    run.error && asHit(part("reason", "crashed", folded(run.error, FOLD.prose)), holdsPhrase(run.error)),
     trace?.unplaced.length > 0 && [
       make("p.muted", "The run's images and placeholders differ in number, so their places are unknown."),
       gallery(trace.unplaced),
@@ -37,6 +38,17 @@ function verdictCard(column) {
     make("details.record", make("summary", "Record"), pairs(details.map(([name, text]) => [name, folded(text, FOLD.result)]))),
   );
   return placed(card, run, "verdict");
+}
+
+// What the kind of failure means, and which run it came from if that is not the one beside it.
+function failureLine({ side, run }) {
+  if (run.failure === "unknown" && !runs.some((each) => each.outcome === "pass")) {
+    return make("p.muted.meaning", "No run of this scenario passed, so the kind of failure is unknown.");
+  }
+  const reference = runs.find((each) => each.key === run.reference);
+  const isElsewhere = run.failure !== "loop" && reference?.outcome === "pass" && pair[opposite(side)] !== reference;
+  const link = isElsewhere && Object.assign(make("a", runName(reference)), { href: address({ [side]: run, [opposite(side)]: reference }) });
+  return make("p.muted.meaning", `The run ${run.failureMeaning}.`, link && [" This comes from comparing it with ", link, "."]);
 }
 
 // A user turn of each run, with the steps that belong together in one row. Equal messages stand once.
@@ -105,13 +117,13 @@ function loopFold(steps, start, end, column) {
 }
 
 function stepCard(step, column) {
-  if (!step.calls) return make("article.step", asHit(resultPart(step), isResultHit(step)), gallery(step.images));
+  if (!step.calls) return make("article.step", asHit(resultPart(step), column.areHits(undefined, step)[1]), gallery(step.images));
   const id = `${column.side}${step.number}`;
-  const exchanges = Array.from({ length: Math.max(step.calls.length, step.results.length) }, (_, n) => {
-    const [call, result] = [step.calls[n], step.results[n]];
+  const exchanges = exchangesOf(step).map(([call, result]) => {
+    const [isCallHit, isResultHit] = column.areHits(call, result);
     return [
-      call && asHit(callPart(call, column), isCallHit(call, result)),
-      result ? asHit(resultPart(result), isResultHit(result)) : part("result", "result", make("span.muted", "none recorded")),
+      call && asHit(callPart(call, column), isCallHit),
+      result ? asHit(resultPart(result), isResultHit) : part("result", "result", make("span.muted", "none recorded")),
     ];
   });
   const card = make(
@@ -139,7 +151,9 @@ function callPart(call, { side, marked, unequal }) {
     call.isBroken && make("span.tag.error", "unparsable arguments"),
   ];
   const others = counterpart && (isFirst || kind === "changed") ? argumentTexts(counterpart) : null;
-  const rows = [...argumentTexts(call)].map(([name, text]) => [name, argumentValue(text, others ? others.get(name) : text)]);
+  const isInCode = isFirst && marked.values && call.codeCalls.length + counterpart.codeCalls.length > 0;
+  const value = (name, text) => (isInCode ? valueWithin(text, marked.values) : argumentValue(text, others ? others.get(name) : text));
+  const rows = [...argumentTexts(call)].map(([name, text]) => [name, value(name, text)]);
   const content = make("div", make("p.summary", make("code.name", call.name || "(no name)"), tags), pairs(rows, "dl.pairs.arguments"));
   return part(isFirst || kind === "changed" || kind === "lone" ? "call.differs" : "call", "call", content);
 }
@@ -155,6 +169,16 @@ function argumentValue(text, other) {
   if (text === other) return folded(text, FOLD.prose);
   const isWhollyOdd = other === undefined || text.length <= SHORT_VALUE;
   return foldedAround(text, isWhollyOdd ? [0, text.length] : differingPlace(text, other), FOLD.prose);
+}
+
+// Where code makes the call, the two texts cannot be compared. So the values that differ are looked for.
+function valueWithin(text, values) {
+  for (const value of values.filter(Boolean)) {
+    const zeros = /^-?\d+\.\d+$/.test(value) ? "0*" : "";
+    const found = text.match(new RegExp(`(?<![\\w.])${literal(value)}${zeros}(?!\\w|\\.\\d)`));
+    if (found) return foldedAround(text, [found.index, found.index + found[0].length], FOLD.prose);
+  }
+  return folded(text, FOLD.prose);
 }
 
 function resultPart({ text, isError }) {

@@ -1,0 +1,91 @@
+"""The table `outcomes`, with a row for each judged run, and `pass_rates`, which sums such rows up."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from ..loader.opening import is_dataset
+from ..loader.tables.corpus import Corpus
+from ..loader.tables.strata import STRATA
+from ..loader.tables.table import Table
+from ..trace.problems import UsageError
+from .columns import IMAGES_STRATUM
+from .compared_runs import read_runs
+from .estimators import Tally, pooled, rate_interval, standard_error
+from .stats import summarise
+from .study import Study
+
+_COLUMNS = {
+    **{"run": str, "scenario": str, "model": str, "rep": int, "pass": bool},
+    **dict.fromkeys(STRATA, str),
+    **dict.fromkeys((IMAGES_STRATUM, "steps", "calls", "tool_errors"), int),
+    **{"failure": str, "reason": str},
+}
+_RATES = pa.schema(
+    {"runs": "int64", "passes": "int64"} | dict.fromkeys(("pass_rate", "stderr", "low", "high"), "double")
+)
+
+
+def outcomes_table(corpus: Corpus) -> Table:
+    """Put what `stats`, the index and the judge say of each judged run into one row."""
+    found = read_runs(corpus, with_reasons=True)
+    study = Study.of([corpus.source], found, corpus.index.student, corpus.source.imported)
+    rows = []
+    for run, described in zip(study.runs, summarise(study)["runs"], strict=True):
+        scenario = run.verdict.scenario
+        row: dict[str, Any] = {"run": run.verdict.id, "reason": run.reason}
+        known = {IMAGES_STRATUM: 0} | study.strata[scenario] | (described["signals"] or {}) | described
+        row |= {name: known.get(name) for name in _COLUMNS if name not in row}
+        row |= {f"bucket_vs_{teacher}": buckets.get(scenario) for teacher, buckets in study.buckets.items()}
+        if study.tuned:
+            row["trained"] = study.was_trained_on(run.verdict.model, scenario)
+        row |= {f"runs_{name}" if name in row else name: figure for name, figure in run.figures.items()}
+        if run.verdict.passed is not None:
+            rows.append(row)
+    return Table.of(rows, _COLUMNS)
+
+
+def pass_rates(rows: Any, by: str | Sequence[str] = "model") -> Any:
+    """A `Dataset` with each group's `runs`, `passes`, `pass_rate`, `stderr`, `low` and `high`, as `stats` has them.
+
+    Args:
+        rows: Rows of the config `outcomes`, as a `Dataset` or a data frame, filtered as you like.
+        by: The column or the columns whose values make a group.
+    """
+    import datasets  # slow to import
+
+    keys = [by] if isinstance(by, str) else list(by)
+    table = _as_arrow(rows, keys)
+    groups: dict[tuple[Any, ...], dict[str, list[bool]]] = {}
+    seen = set()
+    for row in table.to_pylist():
+        group = tuple(row[key] for key in keys)
+        run = (*group, row["scenario"], row["model"], row["rep"])
+        if run in seen:
+            raise UsageError(f"A run of {row['scenario']} has several rows. Give the rows of the config outcomes.")
+        seen.add(run)
+        if row["pass"] is not None:
+            groups.setdefault(group, {}).setdefault(row["scenario"], []).append(bool(row["pass"]))
+
+    rates = []
+    for group in sorted(groups, key=lambda values: [(value is None, value) for value in values]):
+        tallies = [Tally(len(passed), sum(passed)) for passed in groups[group].values()]
+        total = pooled(tallies)
+        figures = (*total, total.rate, standard_error(tallies), *(rate_interval(tallies) or (None, None)))
+        rates.append(dict(zip([*keys, *_RATES.names], [*group, *figures], strict=True)))
+    columns = {key: pa.array([rate[key] for rate in rates]) for key in keys}
+    columns |= {field.name: pa.array([rate[field.name] for rate in rates], field.type) for field in _RATES}
+    return datasets.Dataset(pa.table(columns))
+
+
+def _as_arrow(rows: Any, keys: list[str]) -> pa.Table:
+    """Return the columns that are needed, from a `Dataset` or from a frame of pandas or Polars."""
+    names = list(getattr(rows, "column_names", None) or getattr(rows, "columns", ()))
+    needed = list(dict.fromkeys([*keys, "scenario", "model", "rep", "pass"]))
+    for name in needed:
+        if isinstance(rows, dict) or name not in names:
+            raise UsageError(f"The rows have no column {name!r}. Give one split of outcomes, and use any of: {names}.")
+    if is_dataset(rows):
+        return pa.Table.from_pylist(list(rows.select_columns(needed).with_format(None)))
+    return pa.table(rows[needed])

@@ -1,0 +1,67 @@
+"""Compare each tuned model with the student, apart for the scenarios that it was trained on and for the others."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from .estimators import Tally, paired_difference, rate_interval, with_bounds_for_equal_gaps
+from .study import Study
+
+Tallies = dict[str, dict[str, Tally]]
+"""By model and scenario."""
+
+
+def before_and_after(study: Study, model: str, tallies: Tallies) -> dict[str, Any]:
+    """Return a tuned model's entry in the statistics."""
+    base = tallies[study.student] if study.student else {}
+    teachers = {teacher: tallies[teacher] for teacher in study.buckets}
+    shared = [scenario for scenario in tallies[model] if scenario in base]
+    trained = [scenario for scenario in shared if study.was_trained_on(model, scenario)]
+    unseen = sorted(set(shared) - set(trained))
+    return {
+        "base": study.student,
+        "unseen": _compare(unseen, base, tallies[model], teachers),
+        "trained": _compare(trained, base, tallies[model], teachers),
+    }
+
+
+def _compare(
+    scenarios: Sequence[str], base: Mapping[str, Tally], tuned: Mapping[str, Tally], teachers: Tallies
+) -> dict[str, Any]:
+    """Every scenario weighs the same, so `difference` is `after` minus `before`."""
+    pairs = [(tuned[name], base[name]) for name in scenarios]
+    gain = with_bounds_for_equal_gaps(paired_difference(pairs), len(pairs))
+    before = _mean_rate(base, scenarios)
+    rates = {teacher: _mean_rate(own, scenarios) or 0.0 for teacher, own in teachers.items()}
+    best = max(rates, key=rates.__getitem__, default=None)
+    gap = rates[best] - before if best and before is not None else 0
+    return {
+        "scenarios": len(scenarios),
+        "before": before,
+        "after": _mean_rate(tuned, scenarios),
+        "before_interval": _interval([base[name] for name in scenarios]),
+        "after_interval": _interval([tuned[name] for name in scenarios]),
+        "difference": gain.difference,
+        "interval": gain.interval,
+        "p_value": gain.p_value,
+        "fixed": [name for name in scenarios if _mostly_passes(tuned[name]) and not _mostly_passes(base[name])],
+        "broken": [name for name in scenarios if _mostly_passes(base[name]) and not _mostly_passes(tuned[name])],
+        "teacher": best if gap > 0 else None,
+        "gap_closed": (gain.difference or 0.0) / gap if gap > 0 else None,
+    }
+
+
+def _mean_rate(tallies: Mapping[str, Tally], scenarios: Sequence[str]) -> float | None:
+    """Return None unless the model ran all these scenarios."""
+    if not scenarios or not all(name in tallies for name in scenarios):
+        return None
+    return fmean(tallies[name].rate for name in scenarios)
+
+
+def _interval(tallies: Sequence[Tally]) -> list[float] | None:
+    fewest = min((tally.runs for tally in tallies), default=0)
+    return rate_interval([Tally(fewest, fewest * tally.passes / tally.runs) for tally in tallies])
+
+
+def _mostly_passes(tally: Tally) -> bool:
+    return tally.rate > 0.5

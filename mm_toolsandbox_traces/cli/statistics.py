@@ -53,7 +53,7 @@ def _say_before_and_after(model: str, compared: Document) -> None:
             if names:
                 notes.append(f"{kind}, {fate}: {', '.join(names[:_RUNS_SHOWN])}{more}")
     header = ("scenarios", "count", "before", "after", "difference", "95% interval", "p", "gap closed")
-    say_section(f"BEFORE AND AFTER: {compared['base'] or '(no student)'} tuned to {model}", header, rows, *notes)
+    say_section(f"BEFORE AND AFTER: from {compared['base'] or '(no student)'} to {model}", header, rows, *notes)
 
 
 def _say_rates(document: Document) -> None:

@@ -10,7 +10,7 @@ from ..loader.images.paths import ImagePaths
 from ..loader.opening import open_source_or_dataset
 from ..loader.sources.source import SourceLike
 from ..trace.problems import OnError, counted, warn
-from ..trace.turns import Step, without_optional_nulls
+from ..trace.turns import Step
 from .examples import ExampleMaker
 from .steps.asked import Split, plan_to_ask
 from .steps.options import Harness, Reasoning, ToolListing
@@ -101,5 +101,5 @@ def _prompt(planned: PlannedRun, number: int, image_paths: ImagePaths) -> Prompt
         tools=prompt_tools(chat),
         images=image_paths.of(chat.images),
         thinking=context.thinks,
-        reply=without_optional_nulls(planned.trace.steps[number], planned.trace.tools),
+        reply=replace(planned.trace.steps[number], calls=context.reply.calls),
     )

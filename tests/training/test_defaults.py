@@ -197,3 +197,10 @@ def test_what_qwen_cannot_take_is_left_out_without_a_tokenizer(tmp_path, to, sta
         steps = mmts.export(source, stage=stage, to=to, image_dir=source, out=tmp_path / "out").configs[stage].steps
     assert (steps.trained, steps.skipped) == (2, {"too_long": 1, "refused_image": 1})
     assert steps.not_fitting == ["long_teacher_rep0_step1", "thin_teacher_rep0_step1"]
+
+
+def test_a_null_stays_where_its_cause_is_not_skipped(tmp_path):
+    said = turns(("user", "Go."), ("function_call", call(x=None)), ("observation", "2"), ("assistant", "Done."))
+    source = write_dataset(tmp_path / "in", [record(model="big", conversations=said)])
+    calls = [next(mmts.read_prompts(source, skip=skip)).reply.calls[0].arguments for skip in (None, "none")]
+    assert calls == [{}, {"x": None}]

@@ -11,7 +11,7 @@ from ...trace.trace import Trace
 from ...trace.turns import Step, Tool, Turn, step_id, steps_of, without_optional_nulls
 from ..templates.chat import Chat, requests_of, to_chat
 from ..templates.tools import as_served
-from .options import Reasoning
+from .options import Options
 from .tool_lists import ToolLists
 
 
@@ -62,18 +62,18 @@ class Context:
 class Contexts:
     """The contexts of all the steps of one run."""
 
-    def __init__(
-        self, trace: Trace, reasoning: Reasoning | None, tool_lists: ToolLists, *, is_as_sent: bool = False
-    ) -> None:
+    def __init__(self, trace: Trace, options: Options, tool_lists: ToolLists, *, is_as_sent: bool = False) -> None:
         """`is_as_sent` says that the trace is laid out as a harness sends it."""
         self.trace = trace
         self.tool_lists = tool_lists
         self._is_as_sent = is_as_sent
-        self._turns = [
-            without_optional_nulls(turn, trace.tools) if isinstance(turn, Step) else turn for turn in trace.turns
-        ]
+        self._turns = trace.turns
+        if "nulls" in options.skip:
+            self._turns = [
+                without_optional_nulls(turn, trace.tools) if isinstance(turn, Step) else turn for turn in trace.turns
+            ]
         self._steps = trace.steps
-        self._reasoning = reasoning
+        self._reasoning = options.reasoning
         self._requests = requests_of(trace.turns, keep_apart=is_as_sent)
 
     def of(self, number: int) -> Context:

@@ -111,7 +111,7 @@ class Plan:
                 effects = self._effects(run, trace)
                 published = published_tools(run, step_tools)
                 tool_lists = ToolLists(trace.tools, self.options.tools, published, effects.listed_from)
-                contexts = Contexts(trace, self.options.reasoning, tool_lists)
+                contexts = Contexts(trace, self.options, tool_lists)
                 is_held_out = self.pinned is not None or run.verdict.scenario in self.holdout
                 yield self._with_steps(PlannedRun(run, (file_model, position), trace, contexts, is_held_out), effects)
 
@@ -124,7 +124,7 @@ class Plan:
         except RecordFault as fault:
             reason = f"MM-ToolSandbox cannot have sent it: {fault.message}. To keep such runs, add --harness none."
             return replace(planned.leaving_out(reason), fits_harness=False)
-        contexts = Contexts(trace, self.options.reasoning, planned.contexts.tool_lists, is_as_sent=True)
+        contexts = Contexts(trace, self.options, planned.contexts.tool_lists, is_as_sent=True)
         return replace(planned, contexts=contexts)
 
     def without_duplicates(self, runs: Iterable[PlannedRun]) -> Iterator[PlannedRun]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .loader.arguments import DataFiles, as_download_mode, explaining_other_arguments, with_columns
+from .loader.arguments import as_download_mode, explaining_other_arguments, with_columns
 from .loader.builder import RowBuilder
 from .loader.cache import cache_root
 from .loader.holdout import HOLDOUT_SPLITS, split_by_scenario
@@ -13,8 +13,9 @@ from .loader.images.paths import open_image_files
 from .loader.opening import open_source
 from .loader.records.entries import check_on_error
 from .loader.sources.configs import ALL_TABLES, OUTCOMES, TABLE_CONFIGS, config_parts, config_splits, resolve_config
+from .loader.sources.data_files import DataFiles, with_only
 from .loader.sources.origin import note_origin
-from .loader.sources.source import SourceLike, with_only
+from .loader.sources.source import Source, SourceLike
 from .loader.sources.terms import described
 from .loader.splits import check_split, each_split, select_split
 from .trace.problems import OnError, UsageError
@@ -77,12 +78,7 @@ def load_dataset(
     opened = open_source(source, revision=revision, token=token, cache_dir=root)
     if isinstance(data_files, Mapping):
         return _load_named_splits(data_files, arguments | {"source": opened})
-    if data_files is not None:
-        opened = with_only(opened, [data_files] if isinstance(data_files, str | os.PathLike) else data_files)
-        name = name if opened.traces["full"] or name not in (None, "full") else "per_step"
-    name = resolve_config(opened, "full" if name is None else name)
-    if data_files is not None and name in (*TABLE_CONFIGS, OUTCOMES):
-        raise UsageError(f"data_files chooses trace files, and {name!r} is made from all of them. Leave it out.")
+    opened, name = _chosen(opened, "full" if name is None else name, data_files)
     if holdout is not None and name == "index":
         raise UsageError("The splits of `index` are its tables. For a holdout, load one of them, such as 'runs'.")
     check_split(split, list(config_splits(name)) if holdout is None else HOLDOUT_SPLITS, streaming)
@@ -128,6 +124,17 @@ def load_dataset(
         return with_columns(attach(split_by_scenario(rows, held, split, streaming), images), columns)
     # The images come first: a column that is added to a selection makes `datasets` copy the rows.
     return with_columns(split_by_scenario(attach(rows, images), held, split, streaming), columns)
+
+
+def _chosen(source: Source, name: str, data_files: DataFiles | None) -> tuple[Source, str]:
+    """Return the source with only the chosen files, and the config's full name."""
+    if data_files is None:
+        return source, resolve_config(source, name)
+    if name in (*TABLE_CONFIGS, OUTCOMES):
+        raise UsageError(f"data_files chooses trace files, and {name!r} is made from all of them. Leave it out.")
+    source = with_only(source, data_files)
+    has_only_steps = not source.traces["full"]
+    return source, resolve_config(source, "per_step" if name == "full" and has_only_steps else name)
 
 
 def _load_named_splits(data_files: Mapping[str, DataFiles], arguments: dict[str, Any]) -> Any:

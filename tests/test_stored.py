@@ -66,11 +66,6 @@ def test_an_export_without_a_stage_gives_way_to_a_training_set(stored):
     assert [path.name for path in (stored / "notes_without_stage").glob("*.jsonl")] == ["sft.jsonl"]
 
 
-def as_it_is_fixed(request):
-    """A null for an optional argument is left out."""
-    return json.loads(json.dumps(request).replace(r", \"folder\": null", ""))
-
-
 @pytest.mark.parametrize("name", ["notes_sft", "notes_sft_harness"])
 def test_an_export_gives_its_own_steps_and_prompts(stored, name, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -80,7 +75,7 @@ def test_an_export_gives_its_own_steps_and_prompts(stored, name, monkeypatch):
     lines = read_jsonl(done.path)
     sent = [{"id": line["id"], **request} for line, request in zip(lines, server.requests, strict=True)]
     assert all(request.pop("max_tokens") for request in sent)
-    assert sent == list(map(as_it_is_fixed, read_jsonl(stored / f"{name}_requests.jsonl")))
+    assert sent == read_jsonl(stored / f"{name}_requests.jsonl")
     (scored,) = mmts.score(stored / "notes", stored / f"{name}_replayed")["predictions"]
     assert (scored["steps"], scored["action_match"]) == (24, pytest.approx(1 / 3))
 

@@ -17,7 +17,7 @@ FORMATS = {
     "openai": openai.FORMAT,
 }
 _SIMULATOR_SIDE = "user_conversation.json"
-_RUN_FOLDER_NAME = r"agent_(.+?)_user_"
+_AGENT_IN_NAME = r"^agent_(.+?)_user_"  # as both benchmarks name a run folder
 _NAMES_SHOWN = 8
 _KEY_CHARACTERS_SHOWN = 200
 
@@ -32,7 +32,7 @@ def inputs_at(paths: list[Path]) -> list[Path]:
             inputs.setdefault(each.resolve(), each)  # the benchmark keeps a link `latest` beside its run folders
     if not inputs:
         raise UsageError("There is nothing to import. Give a file or a folder.")
-    agents = {found[1] for path in inputs if (found := re.match(_RUN_FOLDER_NAME, path.name))}
+    agents = {agent for path in inputs for agent in re.findall(_AGENT_IN_NAME, path.name)}
     if len(agents) > 1:
         raise UsageError(f"These folders are of several agents: {', '.join(sorted(agents))}. Import each by itself.")
     return list(inputs.values())

@@ -1,8 +1,7 @@
 """The arguments of `datasets.load_dataset`: what those that we take mean, and what to do in place of the others."""
 
 import inspect
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -11,7 +10,6 @@ import datasets
 from ..trace.problems import UsageError
 from .splits import each_split
 
-DataFiles = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from ..folders.output import file_name
-from ..loader.sources.source import matching
+from ..loader.sources.data_files import matching
 from ..loader.sources.terms import split_card
 from ..trace.problems import UsageError
 

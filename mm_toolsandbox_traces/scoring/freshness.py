@@ -14,6 +14,7 @@ from ..folders.files import LocalFile
 from ..loader.images.folders import ImageFolders
 from ..loader.sources.source import Source
 from ..loader.tables.runs import Run, first_changed, history_digests
+from ..trace.addresses import embedded_image
 from ..trace.jsontext import dumps
 from ..trace.problems import UsageError
 from ..trace.trace import Trace
@@ -80,7 +81,7 @@ def is_same_source(settings: Mapping[str, object], source: Source) -> bool:
 
 def image_digests(paths: Iterable[str], folders: ImageFolders) -> dict[str, str]:
     """Hash each image that is found. One that a record holds itself is part of its run."""
-    found = folders.look_up(path for path in paths if not path.startswith("data:")).found
+    found = folders.look_up(path for path in paths if not embedded_image(path)).found
     return {path: LocalFile.at(file).digest() for path, file in found.items()}
 
 

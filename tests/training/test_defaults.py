@@ -9,7 +9,7 @@ from PIL import Image
 import mm_toolsandbox_traces as mmts
 from tests import benchmark
 from tests.importing.sources import write_files
-from tests.invented import read_jsonl, record, turns, write_dataset, write_jsonl
+from tests.invented import call, read_jsonl, record, turns, write_dataset, write_jsonl
 from tests.shapes import ASK, CALL, DONE, OTHER, RESULT, tool, write_images
 from tests.training.runs import run
 

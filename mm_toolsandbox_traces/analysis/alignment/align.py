@@ -53,7 +53,8 @@ class Alignment:
         if action is not None:
             return Marked(action.step, action)
         so_far = self.segments[: self.segments.index(self.difference.segments) + 1]
-        segments = [run.segments[position] for positions in so_far if (position := positions[side]) is not None]
+        positions = [pair[side] for pair in so_far]
+        segments = [run.segments[position] for position in positions if position is not None]
         steps = [step for segment in segments for step in segment.steps if isinstance(step, Step)]
         return Marked(steps[-1].number if steps else None, None)
 

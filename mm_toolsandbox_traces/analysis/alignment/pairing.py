@@ -73,15 +73,16 @@ class _DifferingValues:
             return
         self._results.add((left, right))
         left_words, right_words = (re.findall(_VALUE, result) for result in (left, right))
-        for words in zip(left_words, right_words, strict=True) if len(left_words) == len(right_words) else ():
-            if words[0] != words[1]:
-                for values in product(*map(_ways_to_copy, words)):
-                    known = self._sources.setdefault(values, pair)
-                    self._sources[values] = min(known, pair, key=lambda source: source[0].number)
+        if len(left_words) != len(right_words):
+            return
+        for left_word, right_word in zip(left_words, right_words, strict=True):
+            if left_word != right_word:
+                for values in product(_ways_to_copy(left_word), _ways_to_copy(right_word)):
+                    self._sources.setdefault(values, pair)
 
     def were_given(self, values: tuple[Any, Any], before: ActionPair) -> bool:
-        """A later result may only echo a wrong value, so it does not count."""
-        source = self._sources.get((_ways_to_copy(str(values[0]))[0], _ways_to_copy(str(values[1]))[0]))
+        """Tell whether both values came before these calls. A later result may only echo a wrong value."""
+        source = self._sources.get(tuple(_ways_to_copy(str(value))[0] for value in values))
         return source is not None and all(given.step < call.step for given, call in zip(source, before, strict=True))
 
 

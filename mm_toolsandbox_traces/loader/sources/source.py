@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Literal
 
 from ...folders.files import File, LocalFile
@@ -155,32 +155,6 @@ def dataset_source(saved: SavedDataset) -> Source:
     folder = origin and (origin.parent if origin.is_file() else origin).absolute()
     label = str(saved.saved_at or saved.file.name)
     return Source(label, {saved.file.name: saved.file}, traces, folder, is_lone_file=True, dataset=saved)
-
-
-def with_only(source: Source, data_files: Iterable[str | os.PathLike[str]]) -> Source:
-    """Keep the trace files that these paths or patterns name. Raises `UsageError` for one that names none."""
-    names = [file.name for by_model in source.traces.values() for files in by_model.values() for file in files]
-    chosen: set[str] = set()
-    for given in data_files:
-        found = matching(PurePath(given).as_posix(), names)
-        path = Path(given).expanduser().resolve()
-        if not found and source.folder and path.is_relative_to(source.folder):
-            found = matching(path.relative_to(source.folder).as_posix(), names)
-        if not found:
-            raise UsageError(f"No trace file of {source.label} matches {given}. Use any of: {', '.join(names)}.")
-        chosen.update(found)
-    traces: TraceFiles = {"full": {}, "per_step": {}}
-    for grain, by_model in source.traces.items():
-        kept = {model: [file for file in files if file.name in chosen] for model, files in by_model.items()}
-        traces[grain] = {model: files for model, files in kept.items() if files}
-    return replace(source, traces=traces, whole=source)
-
-
-def matching(pattern: str, names: Iterable[str]) -> list[str]:
-    """Return the names that match a pattern as `datasets` reads it, in order."""
-    from fsspec.utils import glob_translate  # slow to import
-
-    return sorted(name for name in names if name == pattern or re.match(glob_translate(pattern), name))
 
 
 def is_repo_id(text: str) -> bool:

@@ -78,8 +78,9 @@ def terms_of(source: Source) -> str:
 
     It claims the published dataset's terms only where the card names that dataset.
     """
-    if _stamped_terms(source):
-        return _stamped_terms(source)
+    stamped = _stamped_terms(source)
+    if stamped:
+        return stamped
     if source.is_invented:
         return f"{SAMPLE_NOTICE} The published MM-ToolSandbox Agent Traces have these terms:\n\n{_dataset_terms()}"
     paragraphs = _stated_terms(source)

@@ -134,7 +134,7 @@ def chosen_models(corpus: Corpus, options: Options) -> list[str]:
     if set(known) <= {student}:
         raise NoTeachers(
             f"No step is left: a set holds the teachers' runs, and {source.label} has only those of the student, "
-            "tuned or not. To train on them, name the config `full`."
+            f"{student or 'a tuned model'}. To train on them, name the config `full`."
         )
     return [model for model in known if model != student]
 

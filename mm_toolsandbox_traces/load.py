@@ -17,7 +17,7 @@ from .loader.sources.data_files import DataFiles, with_only
 from .loader.sources.origin import note_origin
 from .loader.sources.source import Source, SourceLike
 from .loader.sources.terms import described
-from .loader.splits import check_split, each_split, select_split
+from .loader.splits import as_stream, check_split, each_split, select_split
 from .trace.problems import OnError, UsageError
 
 
@@ -115,7 +115,7 @@ def load_dataset(
             rows = builder.as_streaming_dataset(wanted)
         else:
             rows = builder.as_dataset(wanted, in_memory=bool(keep_in_memory))
-            rows = each_split(rows, lambda each: each.to_iterable_dataset()) if streaming else rows
+            rows = each_split(rows, as_stream) if streaming else rows
 
     if holdout is None:
         return with_columns(attach(rows, images), columns)
@@ -141,6 +141,8 @@ def _load_named_splits(data_files: Mapping[str, DataFiles], arguments: dict[str,
     """Load a split for each key of `data_files`."""
     if arguments["holdout"] is not None:
         raise UsageError("Both holdout and a dict of data_files make splits. Give only one.")
+    if not all(str(name).isidentifier() for name in data_files):
+        raise UsageError(f"The keys of data_files name splits, so use only letters, digits and _: {list(data_files)}.")
     check_split(arguments["split"], list(data_files), arguments["streaming"])
 
     def load(split: str) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -68,7 +68,9 @@ def read_runs(corpus: Corpus, with_reasons: bool) -> SourceRuns:
     recorded = {run.verdict.key: _from_record(run, source) for run in corpus.runs()}
     corpus.keep_verdict_problems()
     index = corpus.index
-    runs = {verdict.key: recorded.get(verdict.key) or ComparedRun(verdict, source) for verdict in index.verdicts}
+    runs = {}
+    for verdict in index.verdicts:  # these also have the error of a run that crashed
+        runs[verdict.key] = replace(recorded.get(verdict.key) or ComparedRun(verdict, source), verdict=verdict)
     if with_reasons:
         _add_index_rows(runs, index)
         _add_scenario_reasons(runs, index)

@@ -46,25 +46,27 @@ def outcomes_table(corpus: Corpus) -> Table:
     return Table.of(rows, _COLUMNS)
 
 
-def pass_rates(rows: Any, by: str | Sequence[str] = "model") -> Any:
+def pass_rates(rows: Any, by: str | Sequence[str] | None = "model") -> Any:
     """A `Dataset` with each group's `runs`, `passes`, `pass_rate`, `stderr`, `low` and `high`, as `stats` has them.
 
     Args:
         rows: Rows of the config `outcomes`, as a `Dataset` or a data frame, filtered as you like.
-        by: The column or the columns whose values make a group.
+        by: The column or the columns whose values make a group. None makes one group of all rows.
     """
     import datasets  # slow to import
 
-    keys = [by] if isinstance(by, str) else list(by)
+    keys = [by] if isinstance(by, str) else list(by or ())
     table = _as_arrow(rows, keys)
     groups: dict[tuple[Any, ...], dict[str, list[bool]]] = {}
     seen = set()
     for row in table.to_pylist():
-        group = tuple(row[key] for key in keys)
+        group = tuple(str(row[key]) if isinstance(row[key], dict | list) else row[key] for key in keys)
         run = (*group, row["scenario"], row["model"], row["rep"])
         if run in seen:
             raise UsageError(f"A run of {row['scenario']} has several rows. Give the rows of the config outcomes.")
         seen.add(run)
+        if row["pass"] not in (True, False, None):
+            raise UsageError(f"The column pass holds {row['pass']!r}. Give it the values True and False.")
         if row["pass"] is not None:
             groups.setdefault(group, {}).setdefault(row["scenario"], []).append(bool(row["pass"]))
 

@@ -180,7 +180,8 @@ def gather(sources: list[Source], student: str | None, on_error: OnError, *, wit
         if source.stamp and not stamped_student:
             stamped_student = names.get(str(source.stamped_student))
 
-    if student is None:
+    is_default = student is None
+    if is_default:
         student = stamped_student
     check_one_threshold(imported)
     all_models = {run.verdict.model for run in runs}
@@ -189,7 +190,22 @@ def gather(sources: list[Source], student: str | None, on_error: OnError, *, wit
     if student is None and len(all_models) > 1:
         warn(no_student_message(models))
 
-    return Study.of(sources, SourceRuns(runs, facts), student, imported)
+    study = Study.of(sources, SourceRuns(runs, facts), student, imported)
+    if is_default:
+        _warn_of_a_nearer_base(study)
+    return study
+
+
+def _warn_of_a_nearer_base(study: Study) -> None:
+    """Only a model that was run in a tuned model's set-up is a fair base, and such a one is imported beside it."""
+    sources = {run.verdict.model: run.source.label for run in study.runs}
+    of_tuned = {sources[model] for model in study.tuned}
+    beside = [model for model, source in sources.items() if source in of_tuned and model not in study.tuned]
+    if beside and study.student and study.student not in beside:
+        warn(
+            f"The tuned model is compared with {study.student}, which comes from another source. If {beside[0]} is the "
+            f"untrained model in the same set-up, add --student {beside[0]} (student=)."
+        )
 
 
 def _read_source(source: Source, on_error: OnError, with_reasons: bool, is_one_of_several: bool) -> SourceRuns:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from ..loader.sources.configs import likely_students
 from .estimators import Tally, paired_difference, rate_interval, with_bounds_for_equal_gaps
 from .study import Study
 
@@ -14,7 +15,7 @@ Tallies = dict[str, dict[str, Tally]]
 def before_and_after(study: Study, model: str, tallies: Tallies) -> dict[str, Any]:
     """Return a tuned model's entry in the statistics."""
     base = tallies[study.student] if study.student else {}
-    teachers = {teacher: tallies[teacher] for teacher in study.buckets}
+    teachers = {teacher: tallies[teacher] for teacher in study.buckets if not likely_students([teacher])}
     shared = [scenario for scenario in tallies[model] if scenario in base]
     trained = [scenario for scenario in shared if study.was_trained_on(model, scenario)]
     unseen = sorted(set(shared) - set(trained))

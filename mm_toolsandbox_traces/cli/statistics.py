@@ -46,13 +46,13 @@ def _say_before_and_after(model: str, compared: Document) -> None:
         figures = compared[kind]
         rates = (decimal(figures["before"]), decimal(figures["after"]), decimal(figures["difference"], "+"))
         test = (span(figures["interval"], "+"), p_value(figures["p_value"]))
-        rows.append((kind, figures["scenarios"], *rates, *test, share(figures["gap_closed"])))
+        rows.append((kind, figures["scenarios"], *rates, *test, share(figures["gap_closed"]), figures["teacher"]))
         for fate in ("fixed", "broken"):
             names = figures[fate]
             more = f" and {len(names) - _RUNS_SHOWN:,} more" if len(names) > _RUNS_SHOWN else ""
             if names:
                 notes.append(f"{kind}, {fate}: {', '.join(names[:_RUNS_SHOWN])}{more}")
-    header = ("scenarios", "count", "before", "after", "difference", "95% interval", "p", "gap closed")
+    header = ("scenarios", "count", "before", "after", "difference", "95% interval", "p", "gap closed", "to")
     say_section(f"BEFORE AND AFTER: from {compared['base'] or '(no student)'} to {model}", header, rows, *notes)
 
 

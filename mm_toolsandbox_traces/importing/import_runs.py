@@ -93,6 +93,8 @@ def import_runs(
             writer.end_input()
         if not (writer.counts and writer.has_records):
             raise _nothing_to_import(sources[0], reader, writer, was_detected=detected[0] is not None)
+        if pass_at is not None and pass_at > 1 and not any(counts.passes for counts in writer.counts.values()):
+            raise UsageError(f"No run reaches --pass-at {pass_at:g}. Most scores lie between 0 and 1: try 0.8.")
         writer.write_index()
         models = imported_models(output.previous, str(out)) | dict.fromkeys(writer.counts, noted)
         check_one_threshold(models)
@@ -143,8 +145,8 @@ def _check_options(options: ImportOptions, format: str) -> None:
         )
     if options.scenario_dir and "scenario_dir" not in accepted:
         raise UsageError(f"scenario_dir (--scenario-dir) is for mm-toolsandbox, not {format}. Leave it out.")
-    if not math.isfinite(options.pass_at or 0):
-        raise UsageError(f"pass_at (--pass-at) cannot be {options.pass_at}. Give a score, such as 0.8.")
+    if not (isinstance(options.pass_at or 0, int | float) and math.isfinite(options.pass_at or 0)):
+        raise UsageError(f"pass_at (--pass-at) cannot be {options.pass_at!r}. Give a score, such as 0.8.")
     if options.pass_at not in (None, 1) and "pass_at" not in accepted:
         raise UsageError(f"Runs in the format {format} have verdicts of their own. Leave out pass_at (--pass-at).")
 

@@ -53,7 +53,7 @@ def with_columns(rows: Any, columns: Sequence[str] | None) -> Any:
     """Keep only these columns, in each split."""
     if columns is None:
         return rows
-    wanted = [columns] if isinstance(columns, str) else list(columns)
+    wanted = [columns] if isinstance(columns, str) else list(dict.fromkeys(columns))
 
     def select(split: Any) -> Any:
         for name in wanted:

@@ -41,7 +41,14 @@ def select_split(split: Any, names: Sequence[str], load: Callable[[str], Any], s
     if streaming and all(isinstance(dataset, datasets.IterableDataset) for dataset in loaded.values()):
         return _concatenated([loaded[name.strip()] for name in spec.split("+")])
     dataset = _concatenated(_slices(spec, loaded))
-    return dataset.to_iterable_dataset(num_shards=min(1, len(dataset))) if streaming else dataset
+    return as_stream(dataset) if streaming else dataset
+
+
+def as_stream(dataset: Any) -> Any:
+    """Return a `Dataset` as a stream that keeps its `info`."""
+    stream = dataset.to_iterable_dataset(num_shards=min(1, len(dataset)))
+    stream.info.update(dataset.info)
+    return stream
 
 
 def each_split(rows: Any, change: Callable[[Any], Any]) -> Any:

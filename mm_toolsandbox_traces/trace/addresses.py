@@ -13,7 +13,8 @@ _DATA_URL_HEADER = r"(?i:data:image/([a-z]{3,4})(?:;[^;,]{0,80}){0,9};base64,)"
 _LONGEST_HEADER = 200
 _BASE64_STARTS = {"iVBORw0KGgo": "png", "/9j/4": "jpg", "/9j/2": "jpg", "R0lGOD": "gif", "UklGR": "webp"}
 """How the base64 of a file starts, by its suffix. Some records give that with no header."""
-_EMBEDDED_IN_TEXT = rf"(?:{_DATA_URL_HEADER}|(?<![\w+/])(?={'|'.join(_BASE64_STARTS)}))[A-Za-z0-9+/=]{{24,}}"
+_BASE64_LINES = r"[A-Za-z0-9+/=]{24,}(?:(?:\r?\n|(?:\\r)?\\n)(?:[A-Za-z0-9+/=]{40,}|[A-Za-z0-9+/]*=+))*"
+_EMBEDDED_IN_TEXT = rf"(?:{_DATA_URL_HEADER}|(?<![\w+/])(?={'|'.join(_BASE64_STARTS)})){_BASE64_LINES}"
 _VERSION = "#version-"
 # The start of any URL: https:// or s3:// or data:
 _URL = r"(?i)[a-z][a-z0-9+.-]{1,30}://|data:"

@@ -63,5 +63,7 @@ def test_only_judged_runs_have_a_row_and_a_crash_has_one(tmp_path):
 def test_other_rows_are_refused(outcomes):
     with pytest.raises(mmts.UsageError, match="no column 'colour'"):
         mmts.pass_rates(outcomes, by="colour")
+    with pytest.raises(mmts.UsageError, match="holds 'True'"):
+        mmts.pass_rates(outcomes.to_pandas().astype({"pass": str}))
     with pytest.raises(mmts.UsageError, match="several rows"):
         mmts.pass_rates(mmts.load_dataset(mmts.SAMPLE, "steps", split="train"))

@@ -80,7 +80,7 @@ def test_a_checkpoint_brings_all_its_stages(folder, tmp_path):
     shutil.rmtree(tmp_path / "sft")
     mmts.import_runs(tmp_path / "qwen_sft.jsonl", model="qwen_sft", like=tmp_path / "last", out=folder, overwrite=True)
     assert mmts.stats(folder)["tuned"]["qwen_sft"]["trained"]["fixed"] == ["a", "t"]
-    with pytest.raises(mmts.UsageError, match="not an export"):
+    with pytest.raises(mmts.UsageError, match="folder of an export"):
         mmts.import_runs(tmp_path / "qwen_sft.jsonl", model="other", like=tmp_path / "in", out=folder)
 
 
@@ -103,3 +103,13 @@ def test_without_a_true_gain_the_interval_covers_0(scenarios, reps, shape):
         low, high = _compare(names, before, after, {})["interval"]
         covered += low <= 0 <= high
     assert covered / draws >= 0.93
+
+
+def test_a_base_beside_the_tuned_model_is_pointed_out_and_the_datasets_student_is_no_teacher(folder, tmp_path):
+    mine = tmp_path / "mine"
+    mmts.import_runs(write_jsonl(tmp_path / "base.jsonl", [record("c", passed=False)]), model="base", out=mine)
+    mmts.import_runs(write_jsonl(tmp_path / "new.jsonl", [record("c")]), model="new", like=tmp_path / "sft", out=mine)
+    with pytest.warns(mmts.TraceWarning, match="add --student base"):
+        mmts.stats(tmp_path / "qwen.jsonl", mine)
+    unseen = mmts.stats(tmp_path / "qwen.jsonl", mine, student="base")["tuned"]["new"]["unseen"]
+    assert (unseen["difference"], unseen["gap_closed"]) == (1, None)

@@ -57,6 +57,8 @@ def test_a_score_between_0_and_1_needs_one_threshold_for_all_models(tmp_path, ou
     chats = write_jsonl(tmp_path / "chats.jsonl", [chat("a", reward=0.9), chat("b", reward=1)])
     with pytest.raises(mmts.UsageError, match=r"score 0\.9.*--pass-at"):
         mmts.import_runs(chats, model="qwen", out=out)
+    with pytest.raises(mmts.UsageError, match="No run reaches --pass-at 80"):
+        mmts.import_runs(chats, model="qwen", out=out, pass_at=80)
     assert not out.exists()
     mmts.import_runs(chats, model="qwen", out=out, pass_at=1)
     with pytest.raises(mmts.UsageError, match=r"qwen at 1, m at 0\.8"):
@@ -95,6 +97,7 @@ def test_a_crashed_run_keeps_its_steps_and_every_run_gets_its_tools(real, out):
     mmts.import_runs(folder / "run", model="m", out=out, pass_at=0.8, tool_definitions=folder / "tools.json")
     traces = {trace.meta["scenario"]: trace for trace in mmts.read_traces(out)}
     assert {name: trace.tools for name, trace in traces.items()} == json.loads((folder / "tools.json").read_text())
+    assert figures(out)[2] == 1
     crashed = traces["get_wifi"]
     assert crashed.meta["pass"] is False and crashed.system.startswith("Don't make assumptions")
     assert crashed.turns == [

@@ -117,7 +117,7 @@ def test_dataset_info_is_the_loaders(tmp_path):
     info = datasets.DatasetInfo.from_directory(str(ROOT))
     source = write_dataset(tmp_path, [record()])
     assert info.features == mmts.TraceBuilder(data_dir=source).info.features
-    for rows in (load(source=source), load(source=source, streaming=True), load("steps", source)):
+    for rows in (load(source=source), load(source=source, streaming=True), load("steps", source, streaming=True)):
         assert (rows.info.description, rows.info.citation) == (info.description, info.citation)
         assert rows.info.license == info.license and "non-commercial" in info.license
     assert "invented" in load().info.description
@@ -198,3 +198,12 @@ def test_no_message_prints_more_than_a_line_of_the_data(tmp_path, flood):
             last,
             str(max(said, key=lambda e: len(str(e))))[:400],
         )
+
+
+@pytest.mark.parametrize("name", ["full", "per_step"])
+def test_rows_that_were_saved_with_some_columns_keep_their_verdicts(tmp_path, name):
+    columns = ["id", "scenario", "model", "rep", "pass", "image", "tools", "conversations"]
+    load(name, columns=columns).to_json(tmp_path / "rows.jsonl")
+    assert load(source=tmp_path / "rows.jsonl", columns=[*columns, "step"]).to_list() == (
+        load(name, columns=[*columns, "step"]).to_list()
+    )

@@ -93,7 +93,7 @@ def test_an_option_that_agrees_is_taken(export, folder, server, tmp_path):
 def test_it_needs_a_staged_export_with_a_holdout(export, folder, options, advice):
     with pytest.raises(mmts.UsageError, match=advice):
         mmts.read_prompts(folder, like=export(**options))
-    with pytest.raises(mmts.UsageError, match=r"has no manifest\.json"):
+    with pytest.raises(mmts.UsageError, match=r"not a folder with a manifest\.json"):
         mmts.read_prompts(folder, like=folder)
 
 

@@ -70,7 +70,8 @@ def _first_differing_leaves(values: tuple[Any, Any]) -> tuple[str, str]:
     """Go into two lists or objects, down to the first values that differ, and return those as text."""
     left, right = values
     if isinstance(left, dict) and isinstance(right, dict) and left.keys() == right.keys():
-        left, right = list(left.values()), [right[key] for key in left]
+        right = [right[key] for key in left]
+        left = list(left.values())
     if isinstance(left, list) and isinstance(right, list):
         for pair in zip(left, right, strict=False):
             if pair[0] != pair[1]:

@@ -19,6 +19,7 @@ _USUAL_TYPES = {
     "conversations": list,
     "messages": list,
 }
+_FLAT_TYPES = {"scenario": str, "model": str, "rep": int, "pass": bool, "bucket": str}
 _FIRST_SPELLINGS = {"images": "image", "messages": "conversations"}
 _IMAGE_FIELDS = ("image", "images")
 _TEXT_FIELDS = ("id", "system", "tools")
@@ -65,6 +66,8 @@ def unwrap(record: dict[str, Any]) -> dict[str, Any]:
         record = _with_messages(record)
     if record.get("meta") is None and not _TAU_BENCH_KEYS.isdisjoint(record):
         record = record | {"meta": _tau_bench_meta(record)}
+    if "meta" not in record and "conversations" in record:
+        record = _with_columns_as_meta(record)
     if "functions" in record and not record.get("tools") and _are_functions(record["functions"]):
         record = dict(record)
         record["tools"] = [wrapped(each) for each in record.pop("functions")]
@@ -137,6 +140,14 @@ def _tau_bench_meta(record: dict[str, Any]) -> dict[str, Any]:
         "rep": trial if type(trial) is int and trial >= 0 else None,
         "pass": False if has_crashed else passed,
     }
+
+
+def _with_columns_as_meta(record: dict[str, Any]) -> dict[str, Any]:
+    """Read a row of ours that was saved with only some columns, if it still has its verdict or says whose run it is."""
+    meta = {key: record[key] for key, kind in _FLAT_TYPES.items() if type(record.get(key)) is kind}
+    if "pass" not in meta and not meta.keys() >= {"scenario", "model", "rep"}:
+        return record
+    return {key: value for key, value in record.items() if key not in meta} | {"meta": meta}
 
 
 def _with_messages(record: dict[str, Any]) -> dict[str, Any]:

@@ -67,7 +67,8 @@ def resolve_config(source: Source, name: str) -> str:
         if name == f"per_step_{file_stem}":
             return f"per_step_{model}"
     names_a_model = any(name.startswith(f"{grain}_") and name != f"{grain}_" for grain in GRAINS)
-    return pick(name, config_names(source), "config", source.label, by_prefix=names_a_model)
+    where = f"the chosen data_files of {source.label}" if source.whole else source.label
+    return pick(name, config_names(source), "config", where, by_prefix=names_a_model)
 
 
 def choose_student(models: Sequence[str], student: str | None, where: str) -> str | None:

@@ -13,7 +13,7 @@ from PIL import Image
 
 from ...folders.files import LocalFile
 from ...trace.addresses import version_of
-from ...trace.problems import UsageError
+from ...trace.problems import UsageError, warn
 from ...trace.turns import run_id
 from ..images.pixels import encoded, plain_pixels
 from .origin import noted_origin
@@ -87,7 +87,7 @@ class SavedDataset:
             row["image"] = [*row["image"][:position], own_path, *row["image"][position + 1 :]]
 
     def _file_of(self, image: Any) -> Path | None:
-        cell = _image_cell(image)
+        cell = image if isinstance(image, dict) else _image_cell(image)
         if cell.get("bytes"):
             suffix = PurePath(cell.get("path") or "image.png").suffix
             file = self._folder / f"{xxhash.xxh3_128_hexdigest(cell['bytes'])}{suffix}"
@@ -102,6 +102,8 @@ def rows_of(dataset: Any) -> Iterator[dict[str, Any]]:
     import datasets  # slow to import, but whoever has a dataset has done it
 
     if isinstance(dataset, datasets.Dataset):
+        if dataset.format["type"] == "custom":
+            warn("The Dataset is read as it is stored, without its transform. To change its rows, use map.")
         for table in dataset.with_format("arrow").iter(_BATCH_ROWS):
             yield from table.to_pylist()
         return
@@ -112,8 +114,10 @@ def rows_of(dataset: Any) -> Iterator[dict[str, Any]]:
 
 def _image_cell(image: Any) -> dict[str, Any]:
     """Return an image as `datasets` stores it: its `path`, its `bytes`, or both."""
-    if not isinstance(image, Image.Image):
-        return image if isinstance(image, dict) else {}
+    import datasets
+
+    if not isinstance(image, Image.Image):  # a stream's `map` may give an array, a path or bytes
+        return {} if image is None else dict(datasets.Image().encode_example(image))
     file = getattr(image, "filename", None)
     if file:  # an image that was painted on still names its file
         with Image.open(file) as stored:

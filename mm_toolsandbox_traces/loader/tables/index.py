@@ -1,6 +1,7 @@
 """The index of a source: its verdicts and its four tables, each read or derived when first asked for."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 from ...trace import qwen35
@@ -84,7 +85,9 @@ class Index:
             row = runs.rows[number]
             passed = runs.key_cell(row, "pass") is True
             unrecorded.append(Verdict(*key, passed, row_error(row), runs.file, runs.line(number)))
-        return self.recorded + unrecorded
+        errors = {key: row_error(runs.rows[number]) for key, number in joined.rows.items()}
+        recorded = [replace(run, error=errors.get(run.key)) if run.passed is False else run for run in self.recorded]
+        return recorded + unrecorded
 
     def join(self, table: Table) -> Join:
         """Match the rows of `runs` or `results` with the runs."""

@@ -32,7 +32,7 @@ class Verdict:
     passed: bool | None
     """None for a run that was not judged."""
     error: str | None = None
-    """Why the run crashed, where it left no record."""
+    """Why the run crashed, if it did."""
     file: str | None = field(default=None, compare=False)
     line: int | None = field(default=None, compare=False)
     id: str | None = field(default=None, compare=False)

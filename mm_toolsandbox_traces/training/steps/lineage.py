@@ -87,7 +87,7 @@ def read_export(export: str | os.PathLike[str]) -> ExportRecord:
     """Read the record of an export, or that of a checkpoint's last export."""
     records = _records_in(Path(export).expanduser())
     if not records:
-        raise UsageError(f"{export} has no manifest.json, so it is not an export. Give the folder of a training set.")
+        raise UsageError(f"{export} is not a folder with a manifest.json. Give the folder of an export.")
     return records[-1]
 
 

@@ -3,10 +3,12 @@
 import base64
 import io
 import json
+import textwrap
 import unicodedata
 from pathlib import Path
 
 import datasets
+import numpy
 import pytest
 from PIL import Image
 
@@ -113,6 +115,14 @@ def test_each_row_is_trained_with_the_images_that_a_map_gave_it(tmp_path, with_f
     assert [row["images"][0].getpixel((0, 0)) for row in rows] == [(255, 0, 0), (0, 0, 0), (0, 0, 255)]
 
 
+def test_a_stream_may_be_mapped_to_arrays_and_a_transform_is_named(tmp_path):
+    source = source_of(tmp_path, "s")
+    stream = load(source, streaming=True).map(lambda _: {"images": [numpy.zeros((30, 30, 3), "uint8")]})
+    assert mmts.training_set(stream, image_dir=source / "images")[0]["images"][0].size == (30, 30)
+    with pytest.warns(mmts.TraceWarning, match="without its transform"):
+        mmts.training_set(load(source).with_transform(lambda rows: rows))
+
+
 def test_image_dir_gives_the_originals_of_images_that_no_map_changed(tmp_path):
     source = source_of(tmp_path, "s")
     rows = mmts.training_set(load(source, max_image_side=8), image_dir=source / "images")
@@ -150,7 +160,7 @@ def base64_chat(header):
         {"role": "user", "content": parts},
         {"role": "assistant", "tool_calls": [{"name": "crop", "arguments": {"image": header + encoded}}]},
         {"role": "tool", "content": json.dumps({"data": header + encoded, "size": 3})},
-        {"role": "assistant", "content": "18.40."},
+        {"role": "assistant", "content": header + textwrap.fill(encoded, 76) + "\nIt is 18.40."},
     ]
     return {"id": "a", "messages": messages, "thumbnail": header + encoded}, encoded
 
@@ -166,4 +176,4 @@ def test_base64_loads_as_an_image_but_no_build_holds_it(tmp_path, header):
         assert encoded[100:140] not in str(mmts.load_dataset(folder, name, split="train").to_list())
     step = next(mmts.read_traces(folder)).steps[0]
     assert step.images[0].startswith("(embedded)/") and json.loads(step.results[0])["size"] == 3
-    assert read_jsonl(source) == [chat]
+    assert next(mmts.read_traces(folder)).steps[1].text.endswith("\nIt is 18.40.") and read_jsonl(source) == [chat]

@@ -12,7 +12,7 @@ def test_a_repo_loads_only_what_the_config_needs_and_then_works_offline(hub, cli
     code = "result = mmts.load_dataset('org/traces', 'per_step_qwen', split='train').to_list()"
     expected = mmts.load_dataset(mmts.SAMPLE, "per_step_qwen", split="train").to_list()
     assert client.value(code) == expected
-    assert [name for name, _ in hub.served] == ["data/full/qwen.jsonl"]
+    assert [name for name, _ in hub.served] == ["README.md", "data/full/qwen.jsonl"]  # the card has the terms
     hub.repos.clear()
     assert client.value(code, offline=True) == expected
     uncached = client.mmts("info", "org/traces", offline=True)

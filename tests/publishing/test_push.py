@@ -98,7 +98,9 @@ def test_a_build_can_join_the_repo_that_it_was_made_from(hub, client, sample_bui
     before = set(repo.files)
     assert client.mmts("push", sample_build, "org/traces").returncode == 0
     assert before < set(repo.files)
-    assert "is read as a build" in client.mmts("validate", "org/traces").stderr
+    assert client.mmts("validate", "org/traces").returncode == 0
+    served = {name for name, _ in hub.served}
+    assert "data/full/qwen.jsonl" in served and not any(name.endswith(".parquet") for name in served)
 
 
 @pytest.mark.parametrize("token", [None, "hf_wrong", f"{TOKEN}\x7fé"])

@@ -1,10 +1,12 @@
 """Read the runs of one source in one pass: verdicts, signals, and what the judge said."""
 
+import os
+import pickle
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import IO, Any
 
 from ..loader.sources.source import Source
 from ..loader.tables.corpus import Corpus
@@ -59,13 +61,38 @@ class SourceRuns:
     scenarios: ScenarioFacts
 
 
-def read_runs(corpus: Corpus, with_reasons: bool) -> SourceRuns:
+class TraceShelf:
+    """Keeps the traces of runs in a file, for a caller that needs only a few of them at a time."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._places: dict[RunKey, int] = {}
+
+    def put(self, run: ComparedRun) -> None:
+        """Take the run's trace from it."""
+        self._places[run.verdict.key] = self._file.seek(0, os.SEEK_END)
+        pickle.dump(run.trace, self._file)
+        run.trace = None
+
+    def with_trace(self, run: ComparedRun) -> ComparedRun:
+        """Return a copy of the run that has its trace again, if it had one."""
+        if run.verdict.key not in self._places:
+            return run
+        self._file.seek(self._places[run.verdict.key])
+        return replace(run, trace=pickle.load(self._file))
+
+
+def read_runs(corpus: Corpus, with_reasons: bool, shelf: TraceShelf | None = None) -> SourceRuns:
     """Read every run that has a verdict. `with_reasons` adds the judge's reasons and the figures from the index."""
     source = corpus.source
     if _is_table_of_verdicts(source):
         return _read_table_of_verdicts(source, corpus.problems)
 
-    recorded = {run.verdict.key: _from_record(run, source) for run in corpus.runs()}
+    recorded = {}
+    for run in corpus.runs():
+        recorded[run.verdict.key] = _from_record(run, source)
+        if shelf:
+            shelf.put(recorded[run.verdict.key])
     corpus.keep_verdict_problems()
     index = corpus.index
     runs = {}

@@ -1,6 +1,8 @@
 """The table `outcomes`, with a row for each judged run, and `pass_rates`, which sums such rows up."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from tempfile import TemporaryFile
 from typing import Any
 
 import pyarrow as pa
@@ -11,9 +13,9 @@ from ..loader.tables.strata import STRATA
 from ..loader.tables.table import Table
 from ..trace.problems import UsageError
 from .columns import IMAGES_STRATUM
-from .compared_runs import read_runs
+from .compared_runs import ComparedRun, TraceShelf, read_runs
 from .estimators import Tally, pooled, rate_interval, standard_error
-from .stats import summarise
+from .stats import describe_run, summarise
 from .study import Study
 
 _COLUMNS = {
@@ -29,21 +31,31 @@ _RATES = pa.schema(
 
 def outcomes_table(corpus: Corpus) -> Table:
     """Put what `stats`, the index and the judge say of each judged run into one row."""
-    found = read_runs(corpus, with_reasons=True)
-    study = Study.of([corpus.source], found, corpus.index.student, corpus.source.imported)
-    rows = []
-    for run, described in zip(study.runs, summarise(study)["runs"], strict=True):
-        scenario = run.verdict.scenario
-        row: dict[str, Any] = {"run": run.verdict.id, "reason": run.reason}
-        known = {IMAGES_STRATUM: 0} | study.strata[scenario] | (described["signals"] or {}) | described
-        row |= {name: known.get(name) for name in _COLUMNS if name not in row}
-        row |= {f"bucket_vs_{teacher}": buckets.get(scenario) for teacher, buckets in study.buckets.items()}
-        if study.tuned:
-            row["trained"] = study.was_trained_on(run.verdict.model, scenario)
-        row |= {f"runs_{name}" if name in row else name: figure for name, figure in run.figures.items()}
-        if run.verdict.passed is not None:
-            rows.append(row)
+    with TemporaryFile() as file:
+        shelf = TraceShelf(file)
+        found = read_runs(corpus, with_reasons=True, shelf=shelf)
+        study = Study.of([corpus.source], found, corpus.index.student, corpus.source.imported)
+        models = list(summarise(study)["models"])
+        rows = []
+        for scenario, runs in study.by_scenario.items():  # so that memory holds the traces of one scenario
+            alone = replace(
+                study, runs=list(map(shelf.with_trace, runs)), scenarios={scenario: study.scenarios[scenario]}
+            )
+            for run in alone.runs:
+                if run.verdict.passed is not None:
+                    rows.append(_row(study, run, alone.strata[scenario] | describe_run(alone, run, models)))
     return Table.of(rows, _COLUMNS)
+
+
+def _row(study: Study, run: ComparedRun, described: dict[str, Any]) -> dict[str, Any]:
+    scenario = run.verdict.scenario
+    known = {IMAGES_STRATUM: 0} | (described["signals"] or {}) | described
+    row: dict[str, Any] = {"run": run.verdict.id, "reason": run.reason}
+    row |= {name: known.get(name) for name in _COLUMNS if name not in row}
+    row |= {f"bucket_vs_{teacher}": buckets.get(scenario) for teacher, buckets in study.buckets.items()}
+    if study.tuned:
+        row["trained"] = study.was_trained_on(run.verdict.model, scenario)
+    return row | {f"runs_{name}" if name in row else name: figure for name, figure in run.figures.items()}
 
 
 def pass_rates(rows: Any, by: str | Sequence[str] | None = "model") -> Any:

@@ -60,7 +60,7 @@ def summarise(study: Study) -> dict[str, Any]:
     models = _rank_models(figures, study)
     runs = {model: runs[model] for model in models}
     tallies = {model: tallies[model] for model in models}
-    described_runs = [_describe_run(study, run, models) for run in study.runs]
+    described_runs = [describe_run(study, run, models) for run in study.runs]
     return {
         "sources": [source.name for source in study.sources],
         "invented": any(source.is_invented for source in study.sources),
@@ -238,7 +238,8 @@ def _count_failures(runs: list[dict[str, Any]], models: list[str]) -> dict[str, 
     return {model: {kind: counts[model, kind] for kind in FAILURES} for model in models}
 
 
-def _describe_run(study: Study, run: ComparedRun, models: list[str]) -> dict[str, Any]:
+def describe_run(study: Study, run: ComparedRun, models: list[str]) -> dict[str, Any]:
+    """Return a run's entry in the statistics. `models` are in the order in which they are preferred as a reference."""
     verdict = run.verdict
     description = {
         "id": verdict.id,

@@ -76,12 +76,21 @@ def write_table(output: Output, name: str, table: pa.Table) -> None:
 
 def _without_images(table: pa.Table) -> pa.Table:
     """Take every base64 image out of a table's texts. A table that has none is returned itself."""
-    buffers = (buffer for column in table.columns for chunk in column.chunks for buffer in chunk.buffers() if buffer)
-    if not any(may_embed_image(buffer.to_pybytes().decode("latin-1")) for buffer in buffers):
+    texts = (text for column in table.columns for chunk in column.chunks for text in _distinct_texts(chunk))
+    if not any(map(may_embed_image, texts)):
         return table
     rows = table.to_pylist()
     cleared = _with_images_named(rows)
     return table if cleared == rows else pa.Table.from_pylist(cleared, table.schema)
+
+
+def _distinct_texts(values: pa.Array) -> list[str]:
+    """Return the texts of a column, also from inside its lists and objects. Per-step rows repeat nearly all theirs."""
+    if pa.types.is_list(values.type):
+        return _distinct_texts(values.flatten())
+    if pa.types.is_struct(values.type):
+        return [text for field in values.flatten() for text in _distinct_texts(field)]
+    return list(values.unique().drop_null().to_pylist()) if pa.types.is_string(values.type) else []
 
 
 def _with_images_named(value: Any) -> Any:

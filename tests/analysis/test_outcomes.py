@@ -1,3 +1,5 @@
+import tracemalloc
+
 import datasets
 import polars
 import pytest
@@ -39,6 +41,25 @@ def test_pass_rates_are_those_of_stats_and_of_the_card(replica):
                 figures["pass_rate"],
                 figures["interval"] or [None, None],
             )
+
+
+def test_kinds_of_failure_are_those_of_stats(real):
+    rows = mmts.load_dataset(real / "airline-traces", "outcomes", split="train")
+    runs = mmts.stats(real / "airline-traces")["runs"]
+    assert [(row["run"], row["failure"]) for row in rows] == [(run["id"], run["failure"]) for run in runs]
+
+
+def test_memory_holds_the_traces_of_one_scenario(tmp_path):
+    def peak(scenarios):
+        records = [record(f"s{number}", passed=False, system="x" * 500_000) for number in range(scenarios)]
+        source = write_dataset(tmp_path / str(scenarios), records)
+        tracemalloc.start()
+        mmts.load_dataset(source, "outcomes")
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    assert peak(40) < 1.5 * peak(4)
 
 
 def test_a_build_and_every_kind_of_frame_give_the_same(outcomes, tmp_path):

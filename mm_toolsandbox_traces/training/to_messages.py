@@ -9,6 +9,7 @@ from typing import Any
 
 import datasets
 
+from ..loader.sources.dataset import check_no_transform
 from ..loader.splits import each_split
 from ..trace.jsontext import Json, dumps
 from ..trace.problems import Problem, TraceError, UsageError
@@ -36,9 +37,10 @@ def _convert(rows: Any) -> Any:
     missing = [name for name in ("id", *_REPLACED, "tools") if name not in (rows.column_names or [name])]
     if missing:
         raise UsageError(f"The rows have no {', '.join(missing)}. Give the rows of a full or per_step config.")
-    rows = rows.with_format(None)
     if isinstance(rows, datasets.IterableDataset):
-        return rows.map(_streamed_row).remove_columns(list(_REPLACED))
+        return rows.with_format(None).map(_streamed_row).remove_columns(list(_REPLACED))
+    check_no_transform(rows)
+    rows = rows.with_format(None)
     if not hasattr(datasets, "Json"):
         raise UsageError("to_messages needs datasets 4.7 or later. Upgrade it, or give a stream.")
 

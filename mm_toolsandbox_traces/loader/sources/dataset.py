@@ -13,7 +13,7 @@ from PIL import Image
 
 from ...folders.files import LocalFile
 from ...trace.addresses import version_of
-from ...trace.problems import UsageError, warn
+from ...trace.problems import UsageError
 from ...trace.turns import run_id
 from ..images.pixels import encoded, plain_pixels
 from .origin import noted_origin
@@ -102,14 +102,22 @@ def rows_of(dataset: Any) -> Iterator[dict[str, Any]]:
     import datasets  # slow to import, but whoever has a dataset has done it
 
     if isinstance(dataset, datasets.Dataset):
-        if dataset.format["type"] == "custom":
-            warn("The Dataset is read as it is stored, without its transform. To change its rows, use map.")
+        check_no_transform(dataset)
         for table in dataset.with_format("arrow").iter(_BATCH_ROWS):
             yield from table.to_pylist()
         return
     # A stream that was filtered or mapped cannot give Arrow, because the user's functions expect plain rows.
     stream = dataset.with_format(None)
     yield from map(dict, stream if stream.features is None else stream.decode(False))
+
+
+def check_no_transform(dataset: Any) -> None:
+    """Refuse a `Dataset` with a transform. That may give other rows at each reading, so neither form can be taken."""
+    if dataset.format["type"] == "custom":
+        raise UsageError(
+            "The Dataset has a transform, which would be lost here. Make that change with map, or give "
+            "rows.with_format(None) and set the transform on the result."
+        )
 
 
 def _image_cell(image: Any) -> dict[str, Any]:

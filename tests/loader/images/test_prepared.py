@@ -115,12 +115,15 @@ def test_each_row_is_trained_with_the_images_that_a_map_gave_it(tmp_path, with_f
     assert [row["images"][0].getpixel((0, 0)) for row in rows] == [(255, 0, 0), (0, 0, 0), (0, 0, 255)]
 
 
-def test_a_stream_may_be_mapped_to_arrays_and_a_transform_is_named(tmp_path):
+def test_a_stream_may_be_mapped_to_arrays_and_a_transform_is_refused(tmp_path):
     source = source_of(tmp_path, "s")
     stream = load(source, streaming=True).map(lambda _: {"images": [numpy.zeros((30, 30, 3), "uint8")]})
     assert mmts.training_set(stream, image_dir=source / "images")[0]["images"][0].size == (30, 30)
-    with pytest.warns(mmts.TraceWarning, match="without its transform"):
-        mmts.training_set(load(source).with_transform(lambda rows: rows))
+    transformed = load(source).with_transform(lambda rows: rows)
+    for convert in (mmts.training_set, mmts.to_messages):
+        with pytest.raises(mmts.UsageError, match=r"has a transform.*with_format\(None\)"):
+            convert(transformed)
+    assert len(mmts.training_set(transformed.with_format(None))) == 1
 
 
 def test_image_dir_gives_the_originals_of_images_that_no_map_changed(tmp_path):

@@ -180,18 +180,16 @@ def gather(sources: list[Source], student: str | None, on_error: OnError, *, wit
         if source.stamp and not stamped_student:
             stamped_student = names.get(str(source.stamped_student))
 
-    is_default = student is None
-    if is_default:
-        student = stamped_student
     check_one_threshold(imported)
     all_models = {run.verdict.model for run in runs}
     models = sorted(all_models - {model for model, noted in imported.items() if noted.stages})
-    student = choose_student(models, student, ", ".join(source.label for source in sources))
-    if student is None and len(all_models) > 1:
+    named = stamped_student if student is None else student
+    chosen = choose_student(models, named, ", ".join(source.label for source in sources))
+    if chosen is None and len(all_models) > 1:
         warn(no_student_message(models))
 
-    study = Study.of(sources, SourceRuns(runs, facts), student, imported)
-    if is_default:
+    study = Study.of(sources, SourceRuns(runs, facts), chosen, imported)
+    if student is None:
         _warn_of_a_nearer_base(study)
     return study
 

@@ -117,7 +117,7 @@ def test_dataset_info_is_the_loaders(tmp_path):
     info = datasets.DatasetInfo.from_directory(str(ROOT))
     source = write_dataset(tmp_path, [record()])
     assert info.features == mmts.TraceBuilder(data_dir=source).info.features
-    for rows in (load(source=source), load(source=source, streaming=True), load("steps", source, streaming=True)):
+    for rows in (load(name, source, streaming=each) for name in ("full", "steps") for each in (False, True)):
         assert (rows.info.description, rows.info.citation) == (info.description, info.citation)
         assert rows.info.license == info.license and "non-commercial" in info.license
     assert "invented" in load().info.description
